@@ -1,0 +1,100 @@
+"""The nodes' timelines, and the answers for a single group."""
+
+from collections.abc import Iterable, Iterator
+from math import inf
+
+import numpy as np
+
+from .gaps import Gaps, Mask
+from .model import Group, Needs
+from .timeline import Timeline
+
+_FEW = 4  # nodes that are quicker to ask one by one
+_SHAPES_KEPT = 256
+_CHANGES_KEPT = 20_000
+
+
+class Nodes:
+    """Changes are only noted; the gaps of a shape catch up when that shape is next asked for."""
+
+    def __init__(self) -> None:
+        self.by_name: dict[str, Timeline] = {}
+        self._by_index: list[Timeline] = []
+        self._vacant: list[Timeline] = []
+        self._gaps: dict[tuple[Needs, int], Gaps] = {}
+        self._masks: dict[frozenset[str], Mask] = {}
+        self._changes: list[tuple[Timeline, float, float]] = []
+        self._forgotten = 0
+
+    def ensure(self, name: str) -> Timeline:
+        if (node := self.by_name.get(name)) is None:
+            index = self._vacant.pop().index if self._vacant else len(self._by_index)
+            node = self.by_name[name] = Timeline(name, index)
+            self._by_index[index : index + 1] = [node]
+            self._masks.clear()
+        return node
+
+    def drop_if_unused(self, node: Timeline) -> None:
+        if not node.present and not node.keys:
+            self._vacant.append(self.by_name.pop(node.name))
+
+    def changed(self, node: Timeline, start: float = -inf, end: float = inf) -> None:
+        self._changes.append((node, start, end))
+        if len(self._changes) > 2 * _CHANGES_KEPT:
+            del self._changes[:_CHANGES_KEPT]
+            self._forgotten += _CHANGES_KEPT
+
+    def allowed(self, group: Group) -> Iterable[Timeline]:
+        if group.nodes is None:
+            return self.by_name.values()
+        return [self.by_name[name] for name in sorted(group.nodes) if name in self.by_name]
+
+    def room(self, group: Group, start: float, end: float) -> Iterator[tuple[str, int]]:
+        """The nodes on which members fit throughout the window, and how many; the tightest first."""
+        if group.nodes is not None and len(group.nodes) <= _FEW:
+            rooms = [
+                (min(n.room(group.needs, start, end, {}), group.limit), n.name) for n in self.allowed(group)
+            ]
+            return ((name, room) for room, name in sorted(rooms) if room > 0)
+        indexes, counts = self._gaps_of(group).room(start, end, self._mask(group))
+        nodes = self._by_index
+        return ((nodes[i].name, room) for i, room in zip(indexes.tolist(), counts.tolist(), strict=True))
+
+    def earliest(self, group: Group, not_before: float, duration: float) -> float:
+        if not group.count:
+            return not_before
+        if group.nodes is not None and len(group.nodes) == 1:
+            for node in self.allowed(group):
+                if group.count <= group.limit:
+                    return node.earliest(group.needs, group.count, not_before, duration)
+            return inf
+        return self._gaps_of(group).earliest(group.count, not_before, duration, self._mask(group))
+
+    def _mask(self, group: Group) -> Mask:
+        if group.nodes is None:
+            return None
+        if (mask := self._masks.get(group.nodes)) is None:
+            if len(self._masks) >= _SHAPES_KEPT:
+                self._masks.clear()
+            mask = self._masks[group.nodes] = np.array([n.name in group.nodes for n in self._by_index], bool)
+        return mask
+
+    def _gaps_of(self, group: Group) -> Gaps:
+        shape = (group.needs, group.limit)
+        gaps = self._gaps.pop(shape, None)
+        windows: dict[int, tuple[float, float]] = {}
+        if gaps is None or gaps.seen < self._forgotten:
+            gaps = Gaps(*shape)
+            windows = dict.fromkeys(range(len(self._by_index)), (-inf, inf))
+            if len(self._gaps) >= _SHAPES_KEPT:
+                del self._gaps[next(iter(self._gaps))]
+        else:
+            for node, start, end in self._changes[gaps.seen - self._forgotten :]:
+                if known := windows.get(node.index):
+                    start, end = min(start, known[0]), max(end, known[1])
+                windows[node.index] = (start, end)
+        for index, (start, end) in windows.items():
+            gaps.refresh(self._by_index[index], start, end)
+        gaps.seen = self._forgotten + len(self._changes)
+        self._gaps[shape] = gaps
+        return gaps

@@ -1,0 +1,131 @@
+"""What is in use on one node, as a step function of time."""
+
+from array import array
+from bisect import bisect_left, bisect_right
+from collections.abc import Hashable
+from math import inf
+
+import numpy as np
+
+from .model import UNLIMITED, Needs, Resources
+
+_LONG = 24  # steps from which NumPy beats a loop
+
+
+class Timeline:
+    """Step `i` lasts from `times[i]` to `times[i + 1]`. Neighbouring steps always differ."""
+
+    __slots__ = ("capacity", "index", "keys", "name", "present", "times", "used")
+
+    def __init__(self, name: str, index: int) -> None:
+        self.name = name
+        self.index = index
+        self.present = False
+        self.capacity: Resources = {}
+        self.keys: set[Hashable] = set()
+        self.times = array("d", [-inf])
+        self.used: dict[str, array[int]] = {}
+
+    def add(self, needs: Needs, members: int, start: float, end: float, now: float) -> None:
+        """Adds members, or takes them away, and drops the steps that are over."""
+        times, used = self.times, self.used
+        if over := bisect_right(times, now) - 1:
+            del times[1 : over + 1]
+            for levels in used.values():
+                del levels[:over]
+        first = 0 if start <= now else self._split(start)
+        last = len(times) if end == inf else self._split(end)
+        for name, amount in needs:
+            if name not in used:
+                used[name] = array("q", [0]) * len(times)
+            levels = used[name]
+            if last - first < _LONG:
+                for step in range(first, last):
+                    levels[step] += amount * members
+            else:
+                np.frombuffer(levels, np.int64)[first:last] += amount * members
+        if last < len(times):
+            self._merge(last)
+        if first:
+            self._merge(first)
+
+    def _split(self, time: float) -> int:
+        times = self.times
+        step = bisect_left(times, time)
+        if step == len(times) or times[step] != time:
+            times.insert(step, time)
+            for levels in self.used.values():
+                levels.insert(step, levels[step - 1])
+        return step
+
+    def _merge(self, step: int) -> None:
+        for levels in self.used.values():
+            if levels[step] != levels[step - 1]:
+                return
+        del self.times[step]
+        for levels in self.used.values():
+            del levels[step]
+
+    def spare(self, name: str, start: float, end: float) -> int:
+        """The least that is free of a resource in the window; negative if it is overbooked."""
+        capacity = self.capacity.get(name, 0)
+        if (levels := self.used.get(name)) is None:
+            return capacity
+        first = bisect_right(self.times, start) - 1
+        last = max(bisect_left(self.times, end), first + 1)
+        if last - first < _LONG:
+            return capacity - max(levels[first:last])
+        return capacity - int(np.frombuffer(levels, np.int64)[first:last].max())
+
+    def room(self, needs: Needs, start: float, end: float, taken: Resources) -> int:
+        """How many members fit throughout the window, beside what is taken."""
+        room = UNLIMITED if self.present else 0
+        for name, amount in needs:
+            room = min(room, (self.spare(name, start, end) - taken.get(name, 0)) // amount)
+        return max(room, 0)
+
+    def rooms(self, needs: Needs, limit: int, first: int, last: int) -> list[int]:
+        """How many members fit in each of these steps; zero or less for none."""
+        rooms = [limit if self.present else 0] * (last - first)
+        for name, amount in needs:
+            capacity = self.capacity.get(name, 0)
+            if levels := self.used.get(name):
+                fitting = [(capacity - level) // amount for level in levels[first:last]]
+            else:
+                fitting = [capacity // amount] * (last - first)
+            rooms = list(map(min, rooms, fitting))
+        return rooms
+
+    def shortages(self, needs: Needs, members: int, since: float) -> tuple[list[float], list[float]]:
+        """The starts and ends of the periods, from `since` on, in which these members do not fit."""
+        first = bisect_right(self.times, since) - 1
+        short = np.zeros(len(self.times) - first + 2, bool)
+        for name, amount in needs:
+            most = self.capacity.get(name, 0) - amount * members
+            levels = self.used.get(name)
+            short[1:-1] |= np.frombuffer(levels, np.int64)[first:] > most if levels else most < 0
+        edges = np.append(self.times[first:], inf)[(short[1:] != short[:-1]).nonzero()[0]].tolist()
+        return edges[::2], edges[1::2]
+
+    def earliest(self, needs: Needs, members: int, not_before: float, duration: float) -> float:
+        if not self.present:
+            return inf
+        start = not_before
+        for begins, ends in zip(*self.shortages(needs, members, start), strict=True):
+            if start + duration <= begins:
+                break
+            start = ends
+        return start
+
+    def next_change(self, after: float) -> float:
+        step = bisect_right(self.times, after)
+        return self.times[step] if step < len(self.times) else inf
+
+    def steps(self, since: float) -> list[tuple[float, Resources]]:
+        return [
+            (
+                max(self.times[step], since),
+                {name: used[step] for name, used in self.used.items() if used[step]},
+            )
+            for step in range(bisect_right(self.times, since) - 1, len(self.times))
+        ]
