@@ -1,0 +1,56 @@
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+
+.PHONY: help demo test lint unit e2e soak generate up down bench
+.NOTPARALLEL:
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+
+demo: $(INSTALLED) ## Start a cluster and show a pool at work
+	@$(BIN)/python -m harness demo
+
+test: lint unit e2e ## Run lint, unit and e2e
+
+lint: $(INSTALLED) ## Check style, types, layers, and that crds/ is fresh
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy operator
+	$(BIN)/lint-imports
+	$(BIN)/servicepool crds | diff -u crds/servicepool.yaml - || { echo "Run 'make generate'." >&2; exit 1; }
+
+unit: $(INSTALLED) ## Run the tests that need no cluster
+	$(BIN)/pytest tests --ignore tests/e2e $(ARGS)
+
+e2e: $(INSTALLED) ## Run the tests on a real cluster
+	$(BIN)/pytest tests/e2e -m "not soak" $(ARGS)
+
+soak: $(INSTALLED) ## Run the long scenarios in real time
+	$(BIN)/pytest tests/e2e -m soak $(ARGS)
+
+generate: $(INSTALLED) ## Write crds/ from the models
+	$(BIN)/servicepool crds >.venv/crds.yaml
+	mv .venv/crds.yaml crds/servicepool.yaml
+
+up: $(INSTALLED) ## Start a cluster that later runs reuse
+	@$(BIN)/python -m harness up
+
+down: $(INSTALLED) ## Stop that cluster
+	@$(BIN)/python -m harness down
+
+bench: $(INSTALLED) ## Time a warm acquire beside a bare write
+	$(BIN)/python -m benchmarks.acquire $(ARGS)
+
+$(INSTALLED): pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[operator,dev]"
+	@touch $@
+
+$(BIN)/uv:
+	@for python in $(PYTHON); do \
+	  if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+	    echo "Making .venv with $$python"; exec "$$python" -m venv .venv; \
+	  fi; \
+	done; \
+	echo "servicepool needs Python 3.11 or later. Install it, or name it: make PYTHON=/path/to/python" >&2; exit 1
+	$(BIN)/python -m pip install --quiet uv

@@ -1,0 +1,64 @@
+"""python -m harness COMMAND"""
+
+import shlex
+import sys
+from pathlib import Path
+
+import click
+
+from harness import lifetime
+from harness.commands import HarnessError, announce
+
+
+@click.group()
+def main() -> None:
+    """Runs a private cluster for servicepool's tests and demo."""
+
+
+@main.command()
+def up() -> None:
+    """Start a cluster, load the images and leave it running."""
+    lifetime.up().load_images()
+    announce('the cluster is up; to use it: eval "$(.venv/bin/python -m harness env)"')
+
+
+@main.command()
+def down() -> None:
+    """Stop the cluster, or clean up after a run that crashed."""
+    lifetime.down()
+
+
+@main.command()
+def images() -> None:
+    """Rebuild and load the images whose sources changed."""
+    lifetime.current().load_images()
+
+
+@main.command()
+def deploy() -> None:
+    """Run this checkout's operator and gateway in the cluster."""
+    lifetime.current().deploy()
+
+
+@main.command()
+def env() -> None:
+    """Print shell exports that aim kubectl and servicepool at the cluster."""
+    cluster = lifetime.current()
+    programs = f"{cluster.provider.bin}:{Path(sys.executable).parent}"
+    click.echo(f"export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}")
+    click.echo(f'export PATH={shlex.quote(programs)}:"$PATH"')
+
+
+@main.command()
+def demo() -> None:
+    """Show a pool of calculators at work, and leave the cluster running."""
+    from harness.demo import show  # late: the other commands work even when the package does not import
+
+    show(lifetime.up())
+
+
+if __name__ == "__main__":
+    try:
+        main(prog_name="python -m harness")
+    except HarnessError as error:
+        sys.exit(f"harness: {error}")

@@ -1,0 +1,37 @@
+"""The images that the harness builds, and how it tells that one is stale."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.layout import REPOSITORY
+
+BUSYBOX = "servicepool-busybox:1"
+
+
+@dataclass(frozen=True)
+class Image:
+    name: str
+    context: Path
+    base: Literal["python", "busybox"] = "python"
+    inputs: tuple[str, ...] = ("Dockerfile", "*.py")
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for path in sorted(path for pattern in self.inputs for path in self.context.glob(pattern)):
+            if path.is_file() and "__pycache__" not in path.parts:
+                digest.update(bytes(path.relative_to(self.context)) + b"\0" + path.read_bytes() + b"\0")
+        return digest.hexdigest()
+
+
+BUSYBOX_IMAGE = Image(BUSYBOX, REPOSITORY / "harness" / "busybox", base="busybox")
+OPERATOR_IMAGE = Image(
+    "servicepool:dev", REPOSITORY, inputs=("Dockerfile", "pyproject.toml", "operator/**/*")
+)
+IMAGES = (
+    BUSYBOX_IMAGE,
+    Image("calculator:1", REPOSITORY / "examples" / "calculator"),
+    Image("sandbox:1", REPOSITORY / "examples" / "sandbox"),
+    OPERATOR_IMAGE,
+)

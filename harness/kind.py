@@ -1,0 +1,54 @@
+"""A cluster in Docker containers, made by kind."""
+
+import os
+import shutil
+from pathlib import Path
+
+from harness.commands import HarnessError, run
+from harness.images import Image
+from harness.layout import KUBECONFIG, KUBERNETES_VERSION
+from harness.packages import conda_bin, install_from_conda_forge
+
+CLUSTER_NAME = "servicepool-harness"
+CONFIG = Path(__file__).with_name("kind.yaml")
+# A node image suits only the kind release that it was built for, so the two change together.
+KIND_VERSION = "0.31.0"
+NODE_DIGEST = "sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48"
+
+
+def docker_answers() -> bool:
+    try:
+        return bool(shutil.which("docker") and run("docker", "info", timeout=30))
+    except HarnessError:
+        return False
+
+
+class Kind:
+    name = "kind"
+    bin = conda_bin(name)
+
+    def install(self) -> None:
+        specs = [f"kubernetes-kind={KIND_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}"]
+        install_from_conda_forge(self.name, specs)
+
+    def start(self) -> None:
+        node_image = f"kindest/node:v{KUBERNETES_VERSION}@{NODE_DIGEST}"
+        self._kind("create", "cluster", f"--config={CONFIG}", f"--image={node_image}", "--wait=5m")
+        # kind waits for the control plane only.
+        kubectl = (self.bin / "kubectl", f"--kubeconfig={KUBECONFIG}")
+        run(*kubectl, "wait", "--for=condition=Ready", "nodes", "--all", "--timeout=5m")
+        run(*kubectl, "-n", "kube-system", "rollout", "status", "deployment/coredns", "--timeout=5m")
+
+    def stop(self) -> None:
+        self._kind("delete", "cluster")
+
+    def build_and_load(self, image: Image) -> None:
+        # An attestation would give each build a new id, and kind would load an unchanged image again.
+        env = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+        run("docker", "build", "--tag", image.name, image.context, env=env)
+        self._kind("load", "docker-image", image.name)
+
+    def _kind(self, *args: str) -> None:
+        # kind edits the file that KUBECONFIG names, and by default the user's own.
+        env = {**os.environ, "KUBECONFIG": str(KUBECONFIG), "KIND_EXPERIMENTAL_PROVIDER": "docker"}
+        run(self.bin / "kind", *args, f"--name={CLUSTER_NAME}", env=env)

@@ -1,0 +1,65 @@
+"""Puts the parts of a native cluster together."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+from harness.commands import wait_for
+from harness.images import BUSYBOX_IMAGE, Image
+from harness.layout import KUBERNETES_VERSION, STATE
+from harness.native import builder, cgroups, control_plane, network, worker
+from harness.native.control_plane import kubectl_succeeds
+from harness.native.network import WORKERS
+from harness.packages import install_from_apt, install_from_conda_forge
+
+APT_PACKAGES = {
+    "buildah": "buildah",
+    "conntrack": "conntrack",
+    "containerd": "containerd",
+    "ip": "iproute2",
+    "iptables": "iptables",
+    "mmdebstrap": "mmdebstrap",
+    "runc": "runc",
+    str(builder.STATIC_BUSYBOX): "busybox-static",
+    str(worker.CNI_PLUGINS / "ptp"): "containernetworking-plugins",
+}
+
+
+def unmet_needs() -> list[str]:
+    if sys.platform != "linux":
+        return ["Linux"]
+    needs = {"root": os.geteuid() == 0, "cgroup v1": "memory" in cgroups.hierarchies()}
+    return [need for need, met in needs.items() if not met]
+
+
+class Native:
+    name = "native"
+    bin = control_plane.BIN
+
+    def install(self) -> None:
+        install_from_apt(APT_PACKAGES)
+        kubernetes = [f"kubernetes-{part}={KUBERNETES_VERSION}" for part in ("server", "client")]
+        install_from_conda_forge(self.name, [*kubernetes, "etcd", "coredns"])
+
+    def start(self) -> None:
+        network.create()
+        control_plane.start()
+        for host in WORKERS:
+            worker.start(host)
+        for host in WORKERS:
+            ready = ("wait", "--for=condition=Ready", f"node/{host.name}", "--timeout=5s")
+            wait_for(host.name, partial(kubectl_succeeds, *ready))
+        self.build_and_load(BUSYBOX_IMAGE)  # every pod's sandbox runs it
+        wait_for("the controllers", partial(kubectl_succeeds, "get", "serviceaccount/default"))
+
+    def stop(self) -> None:
+        network.remove()
+        cgroups.remove_all()
+
+    def build_and_load(self, image: Image) -> None:
+        archive = STATE / "image.tar"
+        builder.build(image, archive)
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(partial(worker.load, archive=archive), WORKERS))
+        archive.unlink()

@@ -1,0 +1,50 @@
+"""Installs the programs that a cluster needs."""
+
+import asyncio
+import os
+import shutil
+from pathlib import Path
+
+from harness.commands import HarnessError, announce, run
+from harness.layout import CACHE
+
+
+def conda_bin(name: str) -> Path:
+    return CACHE / "tools" / name / "bin"
+
+
+def install_from_conda_forge(name: str, specs: list[str]) -> None:
+    """Makes `conda_bin(name)` hold the programs of these packages."""
+    prefix = conda_bin(name).parent
+    receipt = prefix / "installed.txt"
+    wanted = " ".join(specs)
+    if receipt.exists() and receipt.read_text() == wanted:
+        return
+    announce(f"installing {wanted} from conda-forge into {prefix}")
+    asyncio.run(_solve_and_install(specs, prefix))
+    receipt.write_text(wanted)
+
+
+async def _solve_and_install(specs: list[str], prefix: Path) -> None:
+    import rattler  # late: most runs install nothing
+
+    records = await rattler.solve(
+        ["conda-forge"],
+        specs,
+        gateway=rattler.Gateway(cache_dir=CACHE / "conda" / "index"),
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, prefix, cache_dir=CACHE / "conda" / "packages", show_progress=False)
+
+
+def install_from_apt(packages_by_program: dict[str, str]) -> None:
+    """Installs the packages of the programs that are missing."""
+    missing = [package for program, package in packages_by_program.items() if not shutil.which(program)]
+    if not missing:
+        return
+    if not shutil.which("apt-get"):
+        raise HarnessError(f"start Docker, or install what Debian calls {', '.join(missing)}")
+    announce(f"installing {' '.join(missing)} with apt")
+    env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    run("apt-get", "update", env=env)
+    run("apt-get", "install", "--yes", "--no-install-recommends", *missing, env=env)
