@@ -1,0 +1,81 @@
+"""ServiceClaim, and the request that it shares with the lease API."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from servicepool.api.base import (
+    Conditions,
+    Duration,
+    Holder,
+    Labels,
+    Model,
+    Name,
+    Opaque,
+    PositiveDuration,
+    Time,
+    rules,
+    unchanged,
+)
+from servicepool.api.instance import Endpoint, LeaseSummary
+
+ClaimPhase = Literal["Pending", "Bound", "Expired", "Lost", "Failed"]
+
+
+class LeaseRequest(Model):
+    qos_class: Name | None = None
+    """One of the pool's classes; its first by default."""
+    duration: PositiveDuration | None = None
+    """How long the lease lasts, from its grant. If left out: the pool's default, shortened to fit."""
+    timeout: Duration | None = None
+    """How long to wait for an instance. If left out: 5m over HTTP, and without end for a claim."""
+    heartbeat: PositiveDuration | None = None
+    """How often the holder will show that it is alive. Three missed heartbeats end the lease."""
+    reservation: Name | None = None
+    """Lease one of this Reservation's instances."""
+    labels: Labels | None = None
+    """For finding the lease again."""
+    parameters: Opaque | None = None
+    """Passed to the pool's onLease hook."""
+
+
+class ClaimSpec(LeaseRequest):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            *map(unchanged, ("pool", "holder", "qosClass", "reservation", "heartbeat", "tokenSecret"))
+        )
+    )
+    pool: Name
+    """The ServicePool to lease from, in this namespace."""
+    holder: Holder | None = None
+    """The user name of the claim's creator. Without it, the claim belongs to the namespace."""
+    auto_renew: bool = False
+    """Renew the lease for as long as the claim exists, up to the pool's maxDuration."""
+    ttl_after_finished: Duration | None = None
+    """Delete the claim this long after it is Expired, Lost or Failed."""
+    token_secret: Name | None = None
+    """The name of a new Secret, to get the lease's `token`, `id` and `address`."""
+
+
+class ClaimStatus(Model):
+    phase: ClaimPhase = "Pending"
+    """Expired, Lost and Failed are final."""
+    instance: str | None = None
+    """The ServiceInstance that was leased."""
+    lease: LeaseSummary | None = None
+    """The lease, once there is one."""
+    endpoint: Endpoint | None = None
+    """How to reach the instance, while Bound."""
+    estimated_start: Time | None = None
+    """While Pending: when the claim will probably be bound."""
+    promised_start: Time | None = None
+    """While Pending: the time by which it will be bound, whatever other requests come."""
+    booked_from: Time | None = None
+    """While Pending: when its instance starts to warm at the latest, to keep that promise."""
+    latest_end: Time | None = None
+    """After a renewal was refused: the latest end that was possible."""
+    token_secret: str | None = None
+    """The Secret, once it is written."""
+    finished_at: Time | None = None
+    """When the claim reached a final phase."""
+    conditions: Conditions = ()

@@ -1,0 +1,148 @@
+"""ServiceInstance: one pod or gang, its endpoint reference, and the lease on it."""
+
+from typing import Literal
+
+from pydantic import ConfigDict, Field
+
+from servicepool.api.base import Conditions, Duration, Model, Name, Time, rules
+from servicepool.api.pool import Access, Blueprint, FailurePolicy, Hooks, Members, Placement, PodTemplate
+
+Phase = Literal["Pending", "Warming", "Idle", "Leased", "Resetting", "Terminating", "Failed"]
+EndReason = Literal[
+    "Released", "Expired", "HeartbeatMissed", "Abandoned", "HookFailed", "MemberFailed", "InstanceDeleted"
+]
+
+
+class InstanceSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "has(self.template) ? !has(self.pool) : has(self.pool) && has(self.revision)",
+                "give a template and no pool; to get an instance from a pool, create a ServiceClaim",
+            ),
+            ("has(self.pool) || !has(self.hooks)", "hooks serve leases, so they belong in a ServicePool"),
+            ("self == oldSelf", "an instance cannot be changed; delete it and create it again"),
+        )
+    )
+    pool: Name | None = None
+    """The pool that made this instance."""
+    qos_class: Name | None = None
+    """The pool's class that it serves."""
+    revision: str | None = None
+    """The pool's revision that it was made from."""
+    members: Members = 1
+    """How many pods it has."""
+    template: PodTemplate | None = None
+    """For an instance without a pool: the pod template of each member."""
+    leader_template: PodTemplate | None = None
+    """The pod template of member 0, if it differs."""
+    failure_policy: FailurePolicy = "AnyMember"
+    """Whose failure fails the instance. A sidecar's never does."""
+    hooks: Hooks | None = None
+    """The hooks of its revision."""
+    placement: Placement | None = None
+    """Limits on where members go, beyond those in the template."""
+
+    def blueprint(self) -> Blueprint:
+        return Blueprint(**{field: getattr(self, field) for field in Blueprint.model_fields})
+
+
+class Member(Model):
+    name: str
+    """The pod's name."""
+    ip: str
+    node: str
+    weight: float
+    """The member's share of the work."""
+
+
+class ReferenceParameters(Model):
+    service_instance_id: str
+
+
+class Endpoint(Model):
+    address: str | None = None
+    """The leader's first port, as a URL within the cluster. Absent if the template has no ports."""
+    gateway_address: str | None = None
+    """The same through the gateway, which wants the lease's token."""
+    access: Access = "Namespace"
+    """Gateway if the pods accept connections from the gateway alone."""
+    reference_parameters: ReferenceParameters
+    """What names this instance to the gateway."""
+    ports: dict[str, int]
+    """The leader's ports by name, or by number where they have none."""
+    members: tuple[Member, ...]
+    """The pods, in order of rank."""
+
+
+class LeaseSummary(Model):
+    id: str
+    holder: str | None = None
+    """Absent if the lease belongs to the namespace."""
+    granted_at: Time
+    expires_at: Time
+    heartbeat: Duration | None = None
+    """The lease ends after three of these without a heartbeat."""
+    labels: dict[str, str] | None = None
+    claim: str | None = None
+    """The ServiceClaim that holds the lease, if one does."""
+    reservation: str | None = None
+    warm: bool = False
+    """Whether an instance was ready when the request arrived."""
+
+
+class LeaseRecord(LeaseSummary):
+    sequence: int
+    """1 for the instance's first lease."""
+    epoch: int
+    """The term of the leader that granted it."""
+    request: str
+    """The claim's UID, or a hash of the holder and the idempotency key."""
+    digest: str | None = None
+    """A hash of the request's body."""
+    duration: Duration | None = None
+    """What the holder last asked for."""
+
+    def summary(self) -> LeaseSummary:
+        return LeaseSummary.model_construct(
+            **{name: getattr(self, name) for name in LeaseSummary.model_fields}
+        )
+
+
+class EndedLease(Model):
+    id: str
+    holder: str | None = None
+    request: str
+    reason: EndReason
+    message: str
+    at: Time
+
+
+class InstanceStatus(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(oldSelf.lease) || !has(self.lease) || self.lease.id == oldSelf.lease.id",
+                "one lease cannot be swapped for another",
+            ),
+            (
+                "oldSelf.phase != 'Leased' || self.phase != 'Idle'",
+                "a leased instance must be reset before it is idle again",
+            ),
+        )
+    )
+    phase: Phase = Field("Pending")
+    """Terminating and Failed instances stay for some minutes without pods, to say what happened."""
+    lease: LeaseRecord | None = None
+    """The current lease."""
+    endpoint: Endpoint | None = None
+    """How to reach the instance."""
+    uses: int = 0
+    """How many leases it has had."""
+    reusable: bool = False
+    """Whether it may be leased again after the current lease."""
+    incarnations: tuple[str, ...] = ()
+    """Each member's pod UID and restart count when it became ready. A change means that state was lost."""
+    ended: tuple[EndedLease, ...] = ()
+    """Why its last few leases ended."""
+    conditions: Conditions = ()

@@ -1,0 +1,39 @@
+"""The names by which servicepool's objects find each other in a cluster."""
+
+GROUP = "servicepool.io"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+POOL_LABEL = f"{GROUP}/pool"
+INSTANCE_LABEL = f"{GROUP}/instance"
+PLACEHOLDER_LABEL = f"{GROUP}/placeholder"
+
+HEARTBEAT_ANNOTATION = f"{GROUP}/heartbeat"
+"""On a claim: each new value is one heartbeat."""
+RESTART_ANNOTATION = f"{GROUP}/restartedAt"
+"""On a pool: each new value makes a new revision."""
+MAIN_CONTAINERS_ANNOTATION = f"{GROUP}/main-containers"
+
+SYSTEM_NAMESPACE = "servicepool-system"
+OPERATOR_SERVICE = "servicepool-operator"
+GATEWAY_SERVICE = "servicepool-gateway"
+KEYS_SECRET = "servicepool-keys"
+DISCOVERY_CONFIG_MAP = "servicepool-discovery"
+
+# The first two have one value, so that the scheduler never preempts a lease for another pool pod.
+PRIORITY_CLASS = "servicepool"
+RESERVED_PRIORITY_CLASS = "servicepool-reserved"
+PLACEHOLDER_PRIORITY_CLASS = "servicepool-placeholder"
+PRIORITY = 1000
+
+MISSED_HEARTBEATS = 3
+GATEWAY_FRESHNESS = 0.2
+"""Seconds for which a gateway may trust what it read of a reusable instance. A reset outwaits this."""
+
+
+def instance_of(lease_id: str) -> str:
+    return lease_id.rpartition("-")[0]
+
+
+def member_name(instance: str, rank: int) -> str:
+    return f"{instance}-{rank}"

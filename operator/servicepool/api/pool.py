@@ -1,0 +1,264 @@
+"""ServicePool: what to keep warm, and on what terms it is leased."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
+
+from servicepool.api.base import (
+    MAX_MEMBERS,
+    Conditions,
+    Duration,
+    Model,
+    Name,
+    Opaque,
+    PositiveDuration,
+    Time,
+    rules,
+)
+from servicepool.api.qos import Objective
+
+MAX_INSTANCES = 100_000
+Access = Literal["Namespace", "Gateway"]
+FailurePolicy = Literal["AnyMember", "Leader", "Never"]
+Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
+Count = Annotated[int, Field(ge=0, le=MAX_INSTANCES)]
+
+_OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+_CONTAINER = _OPEN | {
+    "required": ["name", "image"],
+    "properties": {"name": {"type": "string"}, "image": {"type": "string"}},
+}
+_STRINGS = {"type": "object", "additionalProperties": {"type": "string"}}
+# The whole pod schema is too large for `kubectl apply`, so the operator checks the rest with a dry run.
+PodTemplate = Annotated[
+    Opaque,
+    WithJsonSchema(
+        {
+            "type": "object",
+            "required": ["spec"],
+            "properties": {
+                "metadata": _OPEN | {"properties": {"labels": _STRINGS, "annotations": _STRINGS}},
+                "spec": _OPEN
+                | {
+                    "description": "A pod's spec, as in `kubectl explain pod.spec`.",
+                    "required": ["containers"],
+                    "properties": {"containers": {"type": "array", "minItems": 1, "items": _CONTAINER}},
+                },
+            },
+        }
+    ),
+]
+_Quantity = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "pattern": r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$",
+        }
+    ),
+]
+_PortReference = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-string": True})]
+
+
+class Hook(Model):
+    path: str = Field(max_length=1024, pattern=r"^/[-A-Za-z0-9_~/.?=&]*$")
+    """The path of the POST."""
+    port: _PortReference | None = None
+    """A container port's name or number; the leader's first by default. Members without it are not called."""
+    timeout: PositiveDuration | None = None
+    """How long the call may take; 10s for onLease and 30s for reset by default."""
+
+
+class Hooks(Model):
+    on_lease: Hook | None = None
+    """Gets the lease and its parameters, before the holder is answered."""
+    reset: Hook | None = None
+    """Clears a used instance for its next holder."""
+
+
+class Placement(Model):
+    members_per_node: Members | None = None
+    """The most members of one instance that may share a node."""
+
+
+class Blueprint(Model):
+    """Everything that makes an instance what it is. In a pool, a change to any of it rolls the instances."""
+
+    template: PodTemplate
+    """The pod template of each member."""
+    leader_template: PodTemplate | None = None
+    """The pod template of member 0, if it differs."""
+    members: Members = 1
+    """Pods in an instance."""
+    failure_policy: FailurePolicy = "AnyMember"
+    """Whose failure ends a lease. A sidecar's never does."""
+    hooks: Hooks | None = None
+    """JSON POSTs to the instance's own pods."""
+    placement: Placement | None = None
+    """Limits on where members go, beyond those in the template."""
+
+    def template_of(self, rank: int) -> Opaque:
+        return self.leader_template if rank == 0 and self.leader_template else self.template
+
+
+class LeaseTerms(Model):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            (
+                "!has(self.defaultDuration) || !has(self.maxDuration)"
+                " || !self.defaultDuration.matches('^[0-9.hms]+[hms]$')"
+                " || !self.maxDuration.matches('^[0-9.hms]+[hms]$')"
+                " || duration(self.defaultDuration) <= duration(self.maxDuration)",
+                "defaultDuration must not be longer than maxDuration",
+            )
+        )
+    )
+    default_duration: PositiveDuration | None = None
+    """The length of a lease that asks for none; 1h by default, or maxDuration if that is shorter."""
+    max_duration: PositiveDuration | None = None
+    """The longest that a lease may last, renewals included; 24h by default, or defaultDuration if longer."""
+
+    @property
+    def usual(self) -> float:
+        return self.default_duration or min(3600.0, self.longest)
+
+    @property
+    def longest(self) -> float:
+        return self.max_duration or max(86400.0, self.default_duration or 0)
+
+    @model_validator(mode="after")
+    def _default_is_allowed(self) -> Self:
+        if self.usual > self.longest:
+            raise ValueError("defaultDuration must not be longer than maxDuration")
+        return self
+
+
+class Recycle(Model):
+    policy: Literal["Replace", "Reuse"] = "Replace"
+    """Whether a used instance is replaced, or reset by hooks.reset and leased again."""
+    max_uses: int | None = Field(None, ge=1)
+    """Under Reuse, how many leases an instance serves before it is replaced."""
+
+
+class Resources(Model):
+    requests: dict[str, _Quantity] | None = None
+    """As in a container."""
+    limits: dict[str, _Quantity] | None = None
+    """As in a container."""
+
+
+_IDLE_BOUNDS = (
+    "!has(self.maxIdle) || !has(self.minIdle) || self.minIdle <= self.maxIdle",
+    "minIdle must not be above maxIdle",
+)
+
+
+class PoolClass(Model):
+    model_config = ConfigDict(json_schema_extra=rules(_IDLE_BOUNDS))
+    name: Name
+    """The name of a QoSClass."""
+    members: Members | None = None
+    """Replaces the pool's members."""
+    min_idle: Count | None = None
+    """Replaces the pool's minIdle."""
+    max_idle: Count | None = None
+    """Replaces the pool's maxIdle."""
+    resources: Resources | None = None
+    """Laid over the resources of each member's first container."""
+
+
+class Floor(Model):
+    start: Time
+    """When the instances must be warm."""
+    duration: PositiveDuration
+    """How long the floor holds."""
+    min_idle: Count
+    """The fewest instances to keep warm meanwhile."""
+    every: PositiveDuration | None = None
+    """Repeats the floor at this interval, such as 1d or 1w."""
+    qos_class: Name | None = None
+    """The class that it applies to; the pool's first by default."""
+
+
+class PoolSpec(Blueprint):
+    model_config = ConfigDict(
+        json_schema_extra=rules(
+            _IDLE_BOUNDS,
+            ("self.minIdle <= self.maxInstances", "minIdle must not be above maxInstances"),
+            (
+                "!has(self.recycle) || self.recycle.policy != 'Reuse'"
+                " || has(self.hooks) && has(self.hooks.reset)",
+                "recycle.policy Reuse requires hooks.reset",
+            ),
+        )
+    )
+    min_idle: Count = 0
+    """The fewest instances of each class to keep warm. A new pool keeps one until it has a history."""
+    max_idle: Count | None = None
+    """The most instances of each class to keep warm. Equal to minIdle, it makes a fixed buffer."""
+    max_instances: Count = 100
+    """The most instances in all, leased or not."""
+    objective: Objective = Objective()
+    """The pool keeps the fewest spare instances that meet this."""
+    lease: LeaseTerms = LeaseTerms()
+    """How long leases last."""
+    recycle: Recycle = Recycle()
+    """What becomes of a used instance."""
+    access: Access = "Namespace"
+    """Who may connect to the pods: the whole namespace, or only the gateway. Reuse implies Gateway."""
+    classes: tuple[PoolClass, ...] = Field(
+        (),
+        max_length=32,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """What each QoSClass means in this pool. The first is the default."""
+    floors: tuple[Floor, ...] = Field((), max_length=256)
+    """Known events, for which to have instances warm whatever the forecast."""
+
+    @property
+    def effective_access(self) -> Access:
+        return "Gateway" if self.recycle.policy == "Reuse" else self.access
+
+    @model_validator(mode="after")
+    def _floors_name_classes(self) -> Self:
+        offered = {None, *(entry.name for entry in self.classes)}
+        for index, floor in enumerate(self.floors):
+            if floor.qos_class not in offered:
+                raise ValueError(f"floors[{index}].qosClass {floor.qos_class} is not in classes")
+        return self
+
+
+class Tally(Model):
+    idle: int = 0
+    """Instances that are ready to be leased."""
+    warming: int = 0
+    """Instances that are starting or being reset."""
+    leased: int = 0
+    """Instances that have a holder."""
+    reserved: int = 0
+    """Instances that are ready, and kept for a reservation."""
+    waiting: int = 0
+    """Requests that have no instance yet."""
+    target: int = 0
+    """How many spare instances the pool wants."""
+
+
+class ShapeStatus(Tally):
+    qos_class: str | None = None
+    """Absent in a pool without classes."""
+    revision: str | None = None
+    """The revision that instances should have."""
+    reason: str = ""
+    """Why the target is what it is."""
+    forecast: float = 0
+    """Requests expected during one warm-up."""
+    attainment: float | None = None
+    """The percentage of recent requests that were served within the objective's wait."""
+    warmup: Duration | None = None
+    """How long an instance takes to become ready, as measured."""
+
+
+class PoolStatus(Tally):
+    shapes: tuple[ShapeStatus, ...] = ()
+    """The same for each class, with its sizing."""
+    conditions: Conditions = ()
