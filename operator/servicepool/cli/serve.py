@@ -1,0 +1,68 @@
+"""Commands for those who install servicepool: `crds`, `operator` and `gateway`."""
+
+import json
+import re
+from collections.abc import Callable
+
+import click
+
+from servicepool.cli.options import shared
+from servicepool.kube.config import ConfigError, Connection, connect
+
+
+def _host_and_port(_context: click.Context, _option: click.Parameter, text: str) -> tuple[str, int]:
+    found = re.fullmatch(r"(?:\[([^\]]+)\]|([^:]+)):([0-9]{1,5})", text)
+    if not found or int(found[3]) > 65535:
+        raise click.BadParameter(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080 or [::]:8443")
+    return found[1] or found[2], int(found[3])
+
+
+def _listen(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    return click.option(
+        "--listen",
+        default=default,
+        show_default=True,
+        metavar="HOST:PORT",
+        callback=_host_and_port,
+        help="Plain HTTP on loopback, and TLS anywhere else.",
+    )
+
+
+def _connection() -> Connection:
+    try:
+        return connect(shared("kubeconfig"), shared("context"))
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from error
+
+
+@click.command()
+def crds() -> None:
+    """Print the CustomResourceDefinitions, for `kubectl apply -f -`."""
+    import yaml
+
+    from servicepool.api.crds import crds_yaml
+
+    if shared("json"):
+        items = list(yaml.safe_load_all(crds_yaml()))
+        click.echo(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}, indent=2))
+    else:
+        click.echo(crds_yaml(), nl=False)
+
+
+@click.command()
+@_listen("127.0.0.1:8080")
+@click.option("--gateway-address", metavar="URL", help="Where holders reach the gateway, for endpoints.")
+def operator(listen: tuple[str, int], gateway_address: str | None) -> None:
+    """Run the operator and its lease API, in a pod or anywhere with a kubeconfig."""
+    from servicepool.controllers.main import run_operator
+
+    run_operator(_connection(), *listen, gateway_address)
+
+
+@click.command()
+@_listen("127.0.0.1:8081")
+def gateway(listen: tuple[str, int]) -> None:
+    """Run the gateway, which routes each holder to its instance."""
+    from servicepool.gateway.main import run_gateway
+
+    run_gateway(_connection(), *listen)
