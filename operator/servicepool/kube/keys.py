@@ -1,0 +1,127 @@
+"""The signing keys and certificates that the operator makes, and shares with the gateway in a Secret."""
+
+import asyncio
+import logging
+import ssl
+import time
+from contextlib import suppress
+from typing import NoReturn, Self
+
+from servicepool.api import kinds, names, spelling
+from servicepool.api.tokens import Signer
+from servicepool.kube import certificates, discovery
+from servicepool.kube.api import ApiError, Json, KubeApi
+from servicepool.kube.config import ConfigError
+from servicepool.kube.keyring import ACTIVATION_DELAY, Keyring
+
+ROTATE_ANNOTATION = f"{names.GROUP}/rotate"
+"""On the Secret: each new value makes a new signing key and a new serving certificate."""
+_REREAD = ACTIVATION_DELAY / 3
+_RETRY = 1
+_PRUNE_INTERVAL = 3600
+_WHERE = f"Secret {names.SYSTEM_NAMESPACE}/{names.KEYS_SECRET}"
+log = logging.getLogger(__name__)
+
+
+class Keys:
+    signer: Signer
+
+    def __init__(self, api: KubeApi, *, create: bool) -> None:
+        self._api, self._create = api, create
+        self._data: Json | None = None
+        self._trusted = b""
+        self._server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self._pruned_at = time.time()
+
+    @classmethod
+    async def open(cls, api: KubeApi, *, create: bool) -> Self:
+        """With `create` it makes and rotates the Secret. Without, it waits for someone else to."""
+        keys = cls(api, create=create)
+        said = ""
+        while True:
+            try:
+                await keys.refresh()
+                return keys
+            except ApiError as error:
+                if not error.transient and error.status not in (404, 409):
+                    raise
+                if error.status != 409 and said != error.message:
+                    log.info("waiting for %s, which the operator makes: %s", _WHERE, said := error.message)
+            await asyncio.sleep(_RETRY / 4)
+
+    def server_tls(self) -> ssl.SSLContext:
+        """Always the same context, which presents the current certificate."""
+        return self._server_tls
+
+    def client_tls(self) -> ssl.SSLContext:
+        """Trusts the current authorities and no others, so ask again for each request."""
+        return self._client_tls
+
+    async def keep_fresh(self) -> NoReturn:
+        pause = _REREAD
+        while True:
+            await asyncio.sleep(pause)
+            try:
+                await self.refresh()
+                pause = _REREAD
+            except (ApiError, ConfigError) as error:
+                if pause == _REREAD:
+                    log.warning("keeping the keys in hand, as %s cannot be refreshed: %s", _WHERE, error)
+                pause = _RETRY
+
+    async def refresh(self) -> None:
+        """Every write is conditional, so of two operators one wins, and the other reads what it wrote."""
+        if not self._create:
+            path = kinds.SECRET.path(names.SYSTEM_NAMESPACE, names.KEYS_SECRET)
+            self._adopt(await self._api.request("GET", path))
+            return
+        secret = await self._api.get(kinds.SECRET, names.SYSTEM_NAMESPACE, names.KEYS_SECRET)
+        secret = secret or await self._make_secret()
+        self._adopt(secret)
+        demand = secret["metadata"].get("annotations", {}).get(ROTATE_ANNOTATION, "")
+        wanted = await self._pruned(self._keyring.rotated(discovery.served_hosts(), demand, time.time()))
+        if wanted != self._keyring:
+            self._adopt(await self._api.replace(kinds.SECRET, secret | {"data": wanted.to_secret()}))
+            log.info("rotated the keys in %s", _WHERE)
+        await discovery.publish(self._api, self._trusted)
+
+    def _adopt(self, secret: Json) -> None:
+        if (data := secret.get("data", {})) == self._data:
+            return
+        try:
+            keyring = Keyring.from_secret(data)
+            certificates.present(self._server_tls, keyring.server)
+        except (KeyError, TypeError, ValueError, ssl.SSLError) as error:
+            raise ConfigError(
+                f"{_WHERE} is damaged ({error!r}); delete it, and the operator makes a new one"
+            ) from error
+        if keyring.trusted != self._trusted:
+            self._client_tls = ssl.create_default_context(cadata=keyring.trusted.decode())
+        self._data, self._keyring, self._trusted = data, keyring, keyring.trusted
+        self.signer = Signer(keyring.signing)
+
+    async def _make_secret(self) -> Json:
+        secret = {
+            "metadata": {"namespace": names.SYSTEM_NAMESPACE, "name": names.KEYS_SECRET},
+            "data": Keyring.new(discovery.served_hosts(), time.time()).to_secret(),
+        }
+        try:
+            return await self._api.create(kinds.SECRET, secret)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        await self._api.create(kinds.NAMESPACE, {"metadata": {"name": names.SYSTEM_NAMESPACE}})
+        return await self._api.create(kinds.SECRET, secret)
+
+    async def _pruned(self, keyring: Keyring) -> Keyring:
+        now = time.time()
+        if len(keyring.signing) == 1 or now - self._pruned_at < _PRUNE_INTERVAL:
+            return keyring
+        self._pruned_at = now
+        oldest_grant = now - _PRUNE_INTERVAL  # a grant that is still being written is no older
+        async for page in self._api.pages(kinds.INSTANCE):
+            for instance in page["items"]:
+                if lease := instance.get("status", {}).get("lease"):
+                    with suppress(ValueError):  # a status that the operator did not write
+                        oldest_grant = min(oldest_grant, spelling.parse_time(lease["grantedAt"]))
+        return keyring.needed_since(oldest_grant)

@@ -1,0 +1,85 @@
+"""What the operator and the gateway share as servers."""
+
+import asyncio
+import ipaddress
+import logging
+import os
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+import orjson
+import uvloop
+from aiohttp import web
+
+from servicepool.api.http import Problem
+from servicepool.kube.config import ConfigError
+from servicepool.kube.keys import Keys
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+log = logging.getLogger(__name__)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@asynccontextmanager
+async def serve(
+    target: web.Application | Handler, host: str, port: int, keys: Keys, grace: float = 2, **options: Any
+) -> AsyncIterator[int]:
+    """Gives the port. On exit, requests in hand get `grace` seconds. `options` are aiohttp's."""
+    options |= {"handler_cancellation": True, "access_log": None}
+    runner: web.AppRunner | web.ServerRunner
+    if isinstance(target, web.Application):
+        runner = web.AppRunner(target, shutdown_timeout=grace / 2, **options)
+    else:
+        runner = web.ServerRunner(web.Server(target, **options), shutdown_timeout=grace / 2)
+    tls = None if is_loopback(host) else keys.server_tls()
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host or None, port, ssl_context=tls, backlog=4096).start()
+        except OSError as error:
+            raise ConfigError(f"cannot listen on {host}:{port}: {error.strerror}") from error
+        port = runner.addresses[0][1]
+        log.info("listening on %s://%s:%d", "https" if tls else "http", host, port)
+        yield port
+    finally:
+        await runner.cleanup()
+
+
+def problem_response(problem: Problem) -> web.Response:
+    headers = {}
+    if problem.status in (429, 503):
+        headers["Retry-After"] = "1"
+    elif problem.status == 401:
+        headers["WWW-Authenticate"] = 'Bearer realm="servicepool"'
+    return web.Response(
+        status=problem.status,
+        body=orjson.dumps(problem.wire()),
+        content_type="application/problem+json",
+        headers=headers,
+    )
+
+
+def run(main: Callable[[], Coroutine[Any, Any, object]]) -> None:
+    """Runs a server until SIGTERM or SIGINT, which cancel it."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    level = os.environ.get("SERVICEPOOL_LOG_LEVEL", "INFO").strip().upper()
+    if level not in logging.getLevelNamesMapping():
+        raise ConfigError(f"SERVICEPOOL_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR, not {level!r}")
+    logging.getLogger("servicepool").setLevel(level)
+
+    async def until_signalled() -> None:
+        task = asyncio.create_task(main())
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        with suppress(asyncio.CancelledError):
+            await task
+
+    uvloop.run(until_signalled())
