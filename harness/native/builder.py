@@ -16,22 +16,23 @@ BUILDAH = (
     "--storage-driver=overlay",
 )
 STATIC_BUSYBOX = Path("/bin/busybox")
+TRUST_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 
-def build(image: Image, archive: Path) -> None:
-    """Builds the image, reusing cached layers, and writes it as an archive that containerd can import."""
+def build(image: Image, layout: Path) -> None:
+    """Builds the image, reusing cached layers, and makes it the one image of an OCI layout."""
     name = f"docker.io/library/{image.name}"  # what the kubelet makes of the short name
     base = _base_image(image.base)
     options = ("--layers", "--isolation=chroot", "--pull-never", f"--build-arg=BASE={base}", f"--tag={name}")
     run(*BUILDAH, "build", *options, *_host_trust(), image.context)
-    archive.unlink(missing_ok=True)
-    run(*BUILDAH, "push", name, f"docker-archive:{archive}:{name}")
+    (layout / "index.json").unlink(missing_ok=True)  # the blobs stay, and are not written again
+    run(*BUILDAH, "push", "--disable-compression", name, f"oci:{layout}:{name}")
 
 
 def _host_trust() -> list[str]:
     """Lets pip in a build trust what the host trusts, as it must behind a proxy."""
     bundle = ssl.get_default_verify_paths().cafile
-    return [f"--volume={Path(bundle).resolve()}:/etc/ssl/certs/ca-certificates.crt:ro"] if bundle else []
+    return [f"--volume={Path(bundle).resolve()}:{TRUST_BUNDLE}:ro"] if bundle else []
 
 
 def _base_image(kind: str) -> str:
@@ -48,13 +49,14 @@ def _base_image(kind: str) -> str:
 
 
 def _python_root(directory: Path) -> Path:
-    archive = directory / "root.tar"
+    archive, pip_config = directory / "root.tar", directory / "pip.conf"
+    pip_config.write_text(f"[global]\ncert = {TRUST_BUNDLE}\n")
     run(
         "mmdebstrap",
         "--variant=essential",
         "--include=python3,python3-venv,python-is-python3,ca-certificates",
         *(f"--dpkgopt=path-exclude=/usr/share/{unused}/*" for unused in ("doc", "info", "locale", "man")),
-        "--customize-hook=printf '[global]\\ncert = /etc/ssl/certs/ca-certificates.crt\\n' >\"$1/etc/pip.conf\"",
+        f"--customize-hook=upload {pip_config} /etc/pip.conf",
         "bookworm",
         archive,
     )

@@ -24,6 +24,14 @@ CLIENT_FLAGS = (
     "--leader-elect=false",
     "--secure-port=0",
 )
+COREFILE = f"""\
+cluster.local {{
+    kubernetes {{
+        kubeconfig {INNER_KUBECONFIG.name}
+        pods insecure
+    }}
+}}
+"""
 
 
 def start() -> None:
@@ -43,9 +51,7 @@ def start() -> None:
         "--service-account-private-key-file=tokens.key",
         f"--flex-volume-plugin-dir={STATE / 'volume-plugins'}",
     )
-    (STATE / "Corefile").write_text(
-        f"cluster.local {{\n  kubernetes {{\n    kubeconfig {INNER_KUBECONFIG.name}\n    pods insecure\n  }}\n}}\n"
-    )
+    (STATE / "Corefile").write_text(COREFILE)
     CONTROL_PLANE.spawn("dns", BIN / "coredns")
 
 

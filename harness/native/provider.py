@@ -58,8 +58,7 @@ class Native:
         cgroups.remove_all()
 
     def build_and_load(self, image: Image) -> None:
-        archive = STATE / "image.tar"
-        builder.build(image, archive)
+        layout = STATE / "images"
+        builder.build(image, layout)
         with ThreadPoolExecutor() as threads:
-            list(threads.map(partial(worker.load, archive=archive), WORKERS))
-        archive.unlink()
+            list(threads.map(partial(worker.load, layout=layout), WORKERS))

@@ -39,15 +39,21 @@ def start(worker: Host) -> None:
     )
 
 
-def load(worker: Host, archive: Path) -> None:
-    run(
-        "ctr",
-        f"--address={containerd_socket(worker.name)}",
-        "--namespace=k8s.io",
-        "images",
-        "import",
-        archive,
-    )
+def load(worker: Host, layout: Path) -> None:
+    """Imports the image of an OCI layout, leaving out the layers that the worker already has."""
+    ctr = ("ctr", f"--address={containerd_socket(worker.name)}", "--namespace=k8s.io")
+    [entry] = json.loads((layout / "index.json").read_text())["manifests"]
+    manifest = json.loads((layout / _blob(entry["digest"])).read_text())
+    needed = {part["digest"] for part in (entry, manifest["config"], *manifest["layers"])}
+    missing = needed - set(run(*ctr, "content", "list", "--quiet").stdout.split())
+    archive = STATE / worker.name / "image.tar"
+    run("tar", "-C", layout, "-cf", archive, "oci-layout", "index.json", *map(_blob, missing))
+    run(*ctr, "images", "import", archive)
+    archive.unlink()
+
+
+def _blob(digest: str) -> Path:
+    return Path("blobs", *digest.split(":"))
 
 
 def _pod_network(worker: Host) -> dict[str, object]:
