@@ -7,7 +7,7 @@ from servicepool.api.tokens import Grant, Signer
 from servicepool.kube import certificates, discovery
 from servicepool.kube.keyring import ACTIVATION_DELAY, DAY, Keyring
 
-HOSTS = discovery.served_hosts()
+HOSTS = discovery.served_hosts(discovery.gateway_url())
 GRANT = Grant("team", "0000-1111", "calculator-x7k2p-9f3c1a7e", 1)
 NOW = time.time()
 

@@ -1,6 +1,5 @@
 """Where clients find the operator and the gateway, and whom to trust there."""
 
-import os
 from urllib.parse import urlsplit
 
 from servicepool.api import kinds, names
@@ -12,25 +11,25 @@ GATEWAY_HOST = f"{names.GATEWAY_SERVICE}.{names.SYSTEM_NAMESPACE}.svc"
 OPERATOR_URL = f"https://{OPERATOR_HOST}"
 
 
-def gateway_url() -> str:
+def gateway_url(given: str | None = None) -> str:
     """The gateway as holders reach it, with no slash at the end."""
-    url = os.environ.get("SERVICEPOOL_GATEWAY_URL", "").strip() or f"https://{GATEWAY_HOST}"
+    url = (given or "").strip() or f"https://{GATEWAY_HOST}"
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or not parts.hostname or not url.isascii():
-        raise ConfigError(f"SERVICEPOOL_GATEWAY_URL must be like https://gateway.example.com, not {url!r}")
+        raise ConfigError(f"the gateway's address must be like https://gateway.example.com, not {url!r}")
     return url.rstrip("/")
 
 
-def served_hosts() -> set[str]:
+def served_hosts(gateway: str) -> set[str]:
     """What the serving certificate must cover."""
     suffixes = ["", *(f".{names.SYSTEM_NAMESPACE}{rest}" for rest in ("", ".svc", ".svc.cluster.local"))]
     services = (names.OPERATOR_SERVICE, names.GATEWAY_SERVICE)
     hosts = {service + suffix for service in services for suffix in suffixes}
-    return hosts | {"localhost", "127.0.0.1", "::1", str(urlsplit(gateway_url()).hostname)}
+    return hosts | {"localhost", "127.0.0.1", "::1", str(urlsplit(gateway).hostname)}
 
 
-async def publish(api: KubeApi, authorities: bytes) -> None:
-    data = {"url": OPERATOR_URL, "gatewayUrl": gateway_url(), "ca.crt": authorities.decode()}
+async def publish(api: KubeApi, gateway: str, authorities: bytes) -> None:
+    data = {"url": OPERATOR_URL, "gatewayUrl": gateway, "ca.crt": authorities.decode()}
     found = await api.get(kinds.CONFIG_MAP, names.SYSTEM_NAMESPACE, names.DISCOVERY_CONFIG_MAP)
     if found is None:
         metadata = {"namespace": names.SYSTEM_NAMESPACE, "name": names.DISCOVERY_CONFIG_MAP}

@@ -26,17 +26,22 @@ log = logging.getLogger(__name__)
 class Keys:
     signer: Signer
 
-    def __init__(self, api: KubeApi, *, create: bool) -> None:
+    def __init__(self, api: KubeApi, *, create: bool, gateway_url: str | None = None) -> None:
         self._api, self._create = api, create
+        self.gateway_url = discovery.gateway_url(gateway_url)
+        self._hosts = discovery.served_hosts(self.gateway_url)
         self._data: Json | None = None
         self._trusted = b""
         self._server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._pruned_at = time.time()
 
     @classmethod
-    async def open(cls, api: KubeApi, *, create: bool) -> Self:
-        """With `create` it makes and rotates the Secret. Without, it waits for someone else to."""
-        keys = cls(api, create=create)
+    async def open(cls, api: KubeApi, *, create: bool, gateway_url: str | None = None) -> Self:
+        """With `create` it makes and rotates the Secret. Without, it waits for someone else to.
+
+        `gateway_url` is published and put in the certificate. By default it is the gateway's Service.
+        """
+        keys = cls(api, create=create, gateway_url=gateway_url)
         said = ""
         while True:
             try:
@@ -79,11 +84,11 @@ class Keys:
         secret = secret or await self._make_secret()
         self._adopt(secret)
         demand = secret["metadata"].get("annotations", {}).get(ROTATE_ANNOTATION, "")
-        wanted = await self._pruned(self._keyring.rotated(discovery.served_hosts(), demand, time.time()))
+        wanted = await self._pruned(self._keyring.rotated(self._hosts, demand, time.time()))
         if wanted != self._keyring:
             self._adopt(await self._api.replace(kinds.SECRET, secret | {"data": wanted.to_secret()}))
             log.info("rotated the keys in %s", _WHERE)
-        await discovery.publish(self._api, self._trusted)
+        await discovery.publish(self._api, self.gateway_url, self._trusted)
 
     def _adopt(self, secret: Json) -> None:
         if (data := secret.get("data", {})) == self._data:
@@ -103,7 +108,7 @@ class Keys:
     async def _make_secret(self) -> Json:
         secret = {
             "metadata": {"namespace": names.SYSTEM_NAMESPACE, "name": names.KEYS_SECRET},
-            "data": Keyring.new(discovery.served_hosts(), time.time()).to_secret(),
+            "data": Keyring.new(self._hosts, time.time()).to_secret(),
         }
         try:
             return await self._api.create(kinds.SECRET, secret)
