@@ -1,6 +1,6 @@
 """Light, asynchronous access to the API server, in plain dicts."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from types import TracebackType
 from typing import Any, Self
 
@@ -133,7 +133,7 @@ class KubeApi:
 
     async def watch(
         self, kind: Kind, namespace: str | None = None, *, seconds: int = 300, **query: str
-    ) -> AsyncIterator[tuple[str, Json]]:
+    ) -> AsyncGenerator[tuple[str, Json]]:
         """One request's events, as (type, object). Without a resourceVersion it starts with what exists."""
         try:
             async with self.session.get(
