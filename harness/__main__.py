@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from harness import lifetime
+from harness.cluster import CLIENT_VARIABLES
 from harness.commands import HarnessError, announce
 
 
@@ -45,6 +46,7 @@ def env() -> None:
     """Print shell exports that aim kubectl and servicepool at the cluster."""
     cluster = lifetime.current()
     programs = f"{cluster.provider.bin}:{Path(sys.executable).parent}"
+    click.echo(f"unset {' '.join(CLIENT_VARIABLES)}")
     click.echo(f"export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}")
     click.echo(f'export PATH={shlex.quote(programs)}:"$PATH"')
 

@@ -12,6 +12,8 @@ from harness.layout import KUBECONFIG, REPOSITORY, STATE, WORKER_LABEL
 
 SYSTEM_NAMESPACE = "servicepool-system"
 DEPLOYMENTS = ("deployment/servicepool-operator", "deployment/servicepool-gateway")
+# These outrank a kubeconfig, so they would send the client to the user's own cluster.
+CLIENT_VARIABLES = ("SERVICEPOOL_URL", "SERVICEPOOL_GATEWAY_URL", "SERVICEPOOL_TOKEN", "SERVICEPOOL_CA_FILE")
 
 
 class Provider(Protocol):

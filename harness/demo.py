@@ -40,7 +40,7 @@ def show(cluster: Cluster) -> None:
     cluster.kubectl("apply", "-f", REPOSITORY / "examples" / "calculator" / "pool.yaml")
     await_idle(cluster, 2)
     click.echo(cluster.kubectl("get", "servicepool", POOL).stdout, nl=False)
-    with Client(kubeconfig=str(cluster.kubeconfig), namespace="default") as client:
+    with Client(kubeconfig=cluster.kubeconfig, namespace="default") as client:
         show_separate_state(client)
         show_warm_and_cold(cluster, client)
     show_growth(cluster)

@@ -1,13 +1,14 @@
 """Starts, finds and stops the one cluster that a user has."""
 
 import fcntl
+import os
 import shutil
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from harness.cluster import Cluster, Provider
+from harness.cluster import CLIENT_VARIABLES, Cluster, Provider
 from harness.commands import HarnessError, announce
 from harness.kind import Kind, docker_answers
 from harness.layout import CACHE, STATE
@@ -22,6 +23,7 @@ FAILED_LOGS = CACHE / "failed-start"
 @contextmanager
 def running_cluster() -> Iterator[Cluster]:
     """Yields the cluster that `up` left, or else a new one that is stopped on exit."""
+    _forget_other_clusters()
     with _exclusively():
         cluster = _kept_cluster()
         if cluster is None:
@@ -36,6 +38,7 @@ def running_cluster() -> Iterator[Cluster]:
 
 def up() -> Cluster:
     """Returns a cluster that outlives this process."""
+    _forget_other_clusters()
     with _exclusively():
         cluster = _kept_cluster() or _start()
         KEPT_FILE.touch()
@@ -51,6 +54,11 @@ def current() -> Cluster:
     if not PROVIDER_FILE.exists():
         raise HarnessError("no cluster is running; start one with `make up`")
     return Cluster(PROVIDERS[PROVIDER_FILE.read_text()])
+
+
+def _forget_other_clusters() -> None:
+    for variable in CLIENT_VARIABLES:
+        os.environ.pop(variable, None)
 
 
 def _kept_cluster() -> Cluster | None:
