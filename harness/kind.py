@@ -1,19 +1,22 @@
 """A cluster in Docker containers, made by kind."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
 from harness.commands import HarnessError, run
 from harness.images import Image
-from harness.layout import KUBECONFIG, KUBERNETES_VERSION
-from harness.packages import conda_bin, install_from_conda_forge
+from harness.layout import CACHE, KUBECONFIG, KUBERNETES_VERSION
+from harness.packages import install_from_release
 
 CLUSTER_NAME = "servicepool-harness"
 CONFIG = Path(__file__).with_name("kind.yaml")
 # A node image suits only the kind release that it was built for, so the two change together.
 KIND_VERSION = "0.31.0"
 NODE_DIGEST = "sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48"
+KIND_RELEASE = f"https://github.com/kubernetes-sigs/kind/releases/download/v{KIND_VERSION}"
+KUBERNETES_RELEASE = f"https://dl.k8s.io/release/v{KUBERNETES_VERSION}"
 
 
 def docker_answers() -> bool:
@@ -25,11 +28,15 @@ def docker_answers() -> bool:
 
 class Kind:
     name = "kind"
-    bin = conda_bin(name)
+    bin = CACHE / "tools" / f"kind-{KIND_VERSION}-kubectl-{KUBERNETES_VERSION}"
 
     def install(self) -> None:
-        specs = [f"kubernetes-kind={KIND_VERSION}", f"kubernetes-client={KUBERNETES_VERSION}"]
-        install_from_conda_forge(self.name, specs)
+        system, machine = platform.system().lower(), platform.machine()
+        processor = {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+        kind = f"{KIND_RELEASE}/kind-{system}-{processor}"
+        kubectl = f"{KUBERNETES_RELEASE}/bin/{system}/{processor}/kubectl"
+        install_from_release(self.bin / "kind", kind, f"{kind}.sha256sum")
+        install_from_release(self.bin / "kubectl", kubectl, f"{kubectl}.sha256")
 
     def start(self) -> None:
         node_image = f"kindest/node:v{KUBERNETES_VERSION}@{NODE_DIGEST}"
