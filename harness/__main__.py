@@ -9,6 +9,7 @@ import click
 from harness import lifetime
 from harness.cluster import CLIENT_VARIABLES
 from harness.commands import HarnessError, announce
+from harness.images import ON_DEMAND
 
 
 @click.group()
@@ -30,9 +31,10 @@ def down() -> None:
 
 
 @main.command()
-def images() -> None:
-    """Rebuild and load the images whose sources changed."""
-    lifetime.current().load_images()
+@click.argument("examples", nargs=-1, type=click.Choice(sorted(ON_DEMAND)))
+def images(examples: tuple[str, ...]) -> None:
+    """Rebuild and load the images whose sources changed: the usual ones, or those of these examples."""
+    lifetime.current().load_images(*(ON_DEMAND[example] for example in examples))
 
 
 @main.command()

@@ -57,9 +57,9 @@ class Cluster:
         command = (self.provider.bin / "kubectl", f"--kubeconfig={self.kubeconfig}", *args)
         return run(*command, stdin=stdin, check=check, timeout=timeout, env=self.env())
 
-    def load_images(self) -> None:
+    def load_images(self, *only: Image) -> None:
         """Builds the images whose sources changed, and puts them on every worker."""
-        for image in IMAGES:
+        for image in only or IMAGES:
             fingerprint = image.fingerprint()
             if _recorded("loaded", image) != fingerprint:
                 announce(f"building and loading {image.name}")

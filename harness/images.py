@@ -15,7 +15,7 @@ class Image:
     name: str
     context: Path
     base: Literal["python", "busybox"] = "python"
-    inputs: tuple[str, ...] = ("Dockerfile", "*.py")
+    inputs: tuple[str, ...] = ("Dockerfile", "*.py", "*.wsdl")
 
     def fingerprint(self) -> str:
         digest = hashlib.sha256()
@@ -35,3 +35,10 @@ IMAGES = (
     Image("sandbox:1", REPOSITORY / "examples" / "sandbox"),
     OPERATOR_IMAGE,
 )
+# Large, so built only for those who ask.
+ON_DEMAND = {
+    "jupyter": Image(
+        "jupyter-kernel:1", REPOSITORY / "examples" / "jupyter", inputs=("Dockerfile", "server.py")
+    ),
+    "dask": Image("dask-member:1", REPOSITORY / "examples" / "dask", inputs=("Dockerfile", "member.py")),
+}

@@ -11,6 +11,8 @@ import threading
 import time
 from http import HTTPStatus
 
+XML = "text/xml; charset=utf-8"
+
 
 class Calculator:
     def __init__(self) -> None:
@@ -39,6 +41,13 @@ class Calculator:
                 return HTTPStatus.BAD_REQUEST, {"error": str(error)}
             return HTTPStatus.OK, {"value": self.total}
 
+    def calculate(self, operation: str, value: float) -> float:
+        method = "GET" if operation == "getValue" else "POST"
+        _, outcome = self.answer(method, f"/{operation}", json.dumps({"value": value}).encode())
+        if "error" in outcome:
+            raise ValueError(outcome["error"])
+        return number(outcome["value"])
+
 
 def field(document: object, name: str, default: object = None) -> object:
     if not isinstance(document, dict):
@@ -63,9 +72,20 @@ class Connection(socketserver.StreamRequestHandler):
             while line := self.rfile.readline().decode("latin-1").strip():
                 name, _, value = line.lower().partition(":")
                 headers[name] = value.strip()
-            self.reply(*self.calculator.answer(method, target.partition("?")[0], self.read_body(headers)))
+            self.serve(method, target, headers, self.read_body(headers))
             if version != "HTTP/1.1" or headers.get("connection") == "close":
                 return
+
+    def serve(self, method: str, target: str, headers: dict[str, str], body: bytes) -> None:
+        path, _, query = target.partition("?")
+        if path != "/" or (method != "POST" and query.lower() != "wsdl"):
+            status, document = self.calculator.answer(method, path, body)
+            return self.reply(status, json.dumps(document), "application/json")
+        import soap  # late: XML would slow every start
+
+        if method == "POST":
+            return self.reply(*soap.call(body, self.calculator.calculate), XML)
+        return self.reply(HTTPStatus.OK, soap.wsdl(headers), XML)
 
     def read_body(self, headers: dict[str, str]) -> bytes:
         if headers.get("transfer-encoding") != "chunked":
@@ -76,10 +96,10 @@ class Connection(socketserver.StreamRequestHandler):
         self.rfile.readline()
         return body
 
-    def reply(self, status: HTTPStatus, document: dict[str, object]) -> None:
-        body = json.dumps(document)
-        head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: application/json"
-        self.wfile.write(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())
+    def reply(self, status: HTTPStatus, text: str, content_type: str) -> None:
+        body = text.encode()
+        head = f"HTTP/1.1 {status.value} {status.phrase}\r\nContent-Type: {content_type}"
+        self.wfile.write(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n".encode() + body)
 
 
 class Server(socketserver.ThreadingTCPServer):
