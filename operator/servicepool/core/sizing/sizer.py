@@ -1,59 +1,189 @@
-"""The sizer of one shape."""
+"""The sizer of one shape. A step forecasts and picks the levels; every so many steps, a review learns."""
 
-import json
 import math
 from typing import Self
 
+import numpy as np
+
+from servicepool.core.sizing import checkpoint
+from servicepool.core.sizing.burstiness import PRICES, Burstiness
+from servicepool.core.sizing.crowds import grade
+from servicepool.core.sizing.forecast import Forecast
+from servicepool.core.sizing.journal import Journal
 from servicepool.core.sizing.plan import Plan
+from servicepool.core.sizing.price import Price
+from servicepool.core.sizing.rhythm import DAY
+from servicepool.core.sizing.shadows import Shadows
+from servicepool.core.sizing.timings import Timings
+
+_SHORTEST_STEP, _LONGEST_STEP, _STEPS_IN_LEAD = 1.0, 30.0, 6
+_LONGEST_SLEEP = 600.0
+_REVIEW_STEPS, _REVIEW_SECONDS = 60, 600.0
+_AFTER_GRANT = 0.05  # a request wakes a sleeping sizer, but only once its grant is on the way
+_NEW_SECONDS, _NEW_REQUESTS = 1800.0, 20
+_ATTAINMENT_REQUESTS = 1000
+_SMALLEST_ALLOWANCE = 1e-4
 
 
 class Sizer:
+    SAVED = (
+        *("_stepped", "_requests", "_hits", "_served"),
+        *("_timings", "_forecast", "_burstiness", "_price"),
+    )
+
     def __init__(self, now: float, *, wait: float, percentile: float, warmup: float | None = None) -> None:
+        self._timings = Timings()
+        if warmup is not None:
+            self._timings.warmup.add(warmup)
+        self._forecast = Forecast(self._timings.lead(wait))
+        self._burstiness = Burstiness()
+        self._price = Price()
+        self._shadows = Shadows()
+        self._journal = Journal(now)
+        self._requests = self._hits = self._served = 0.0
+        self._stepped = self._due = self._last_arrival = float(now)
+        self._excused_until = -math.inf
+        self._unstepped = self._steps = 0
+        self._levels: dict[int, tuple[int, int]] = {}
         self.set_objective(wait, percentile)
-        self._warmup = warmup
-        self._stepped = now
-        self._rate = self._served = self._hits = 0.0
-        self._arrivals = 0
-        self._plan = Plan(1, 1, 0.0, None, warmup, "One is kept warm until the pool has a history.")
+        self._step(now)
 
     def set_objective(self, wait: float, percentile: float) -> None:
-        self._wait, self._percentile = wait, percentile
+        self._wait = wait
+        self._allowance = max(1 - percentile / 100, _SMALLEST_ALLOWANCE)
+        self._reprice()
+        self._hasten()
 
     def arrived(self, now: float) -> None:
-        self._arrivals += 1
+        self._last_arrival = max(now, self._last_arrival, self._stepped)
+        self._journal.arrivals.append(self._last_arrival)
+        self._unstepped += 1
+        if self._due > self._stepped + self._interval:
+            self._due = min(self._due, max(self._stepped + self._interval, now + _AFTER_GRANT))
 
     def served(self, now: float, waited: float) -> None:
-        self._served = 0.99 * self._served + 1
-        self._hits = 0.99 * self._hits + (waited <= self._wait)
+        hit = waited <= self._wait
+        self._served += 1 - self._served / _ATTAINMENT_REQUESTS
+        self._hits += hit - self._hits / _ATTAINMENT_REQUESTS
+        if now - waited > self._excused_until:
+            self._price.served += 1
+            self._price.missed += not hit
 
     def warmed(self, seconds: float) -> None:
-        self._warmup = seconds if self._warmup is None else 0.8 * self._warmup + 0.2 * seconds
+        self._timings.warmup.add(seconds)
+        if abs(self._timings.lead(self._wait) - self._lead) > self._lead / 4:
+            self._reprice()
+            self._hasten()
 
     def reset_took(self, seconds: float) -> None:
-        pass
+        self._timings.reset.add(seconds)
 
     def lease_ended(self, seconds_held: float) -> None:
-        pass
+        self._timings.hold.add(seconds_held)
 
     def plan(self, now: float, *, reusable: int = 0, limited: bool = False) -> Plan:
-        if now >= self.wake_at():
-            span, self._stepped = now - self._stepped, now
-            self._rate += -math.expm1(-span / 15) * (self._arrivals / span - self._rate)
-            self._arrivals = 0
-            mean = round(self._rate * (self._warmup or 10), 2)
-            target = 1 + round(mean + 3 * math.sqrt(mean))
-            attainment = self._hits / self._served if self._served else None
-            self._plan = Plan(target, target + 1, mean, attainment, self._warmup, "Sized for recent demand.")
-        return self._plan
+        """`reusable` leased instances will be reset and come back. While `limited`, misses are excused."""
+        if limited:
+            self._excused_until = now + self._lead
+        if now >= self._due:
+            self._step(now)
+        return self._less_returning(reusable) if reusable else self._plan
 
     def wake_at(self) -> float:
-        return self._stepped + 2
+        return self._due
 
     def checkpoint(self) -> bytes:
-        return json.dumps([self._rate, self._warmup]).encode()
+        return checkpoint.pack(self)
 
     @classmethod
     def restore(cls, data: bytes, now: float, *, wait: float, percentile: float) -> Self:
+        """Raises ValueError if the data cannot be read."""
         sizer = cls(now, wait=wait, percentile=percentile)
-        sizer._rate, sizer._warmup = json.loads(data)
+        checkpoint.unpack(data, sizer)
+        sizer._forecast.skip(max(now - sizer._stepped, 0))
+        sizer._stepped, sizer._journal = float(now), Journal(now)
+        sizer._reprice()
+        sizer._step(now)
         return sizer
+
+    def _hasten(self) -> None:
+        self._due = min(self._due, self._stepped + self._interval)
+
+    def _reprice(self) -> None:
+        self._lead = self._timings.lead(self._wait)
+        self._interval = min(max(self._lead // _STEPS_IN_LEAD, _SHORTEST_STEP), _LONGEST_STEP)
+        self._rung = self._price.choose(self._allowance, self._lead)
+        self._levels.clear()
+
+    def _step(self, now: float) -> None:
+        if now > self._stepped:
+            self._observe(now - self._stepped)
+            self._stepped = float(now)
+            # A young sizer has the most to learn, so it reviews sooner.
+            due = self._journal.new_steps >= min(_REVIEW_STEPS, self._steps / 4)
+            if due or now - self._journal.reviewed >= _REVIEW_SECONDS:
+                self._review(now)
+        self._steps += 1
+        mean, predictors = self._forecast.predict(now, self._lead, self._interval)
+        self._journal.record(now, mean, predictors)
+        self._plan = self._decide(mean)
+        self._due = now + self._sleep(now, mean)
+
+    def _observe(self, seconds: float) -> None:
+        if self._unstepped and seconds > 2 * self._interval:  # they came at the end of a sleep
+            self._forecast.advance(seconds - self._interval, 0)
+            seconds = self._interval
+        self._forecast.advance(seconds, self._unstepped)
+        self._requests += self._unstepped
+        self._unstepped = 0
+
+    def _review(self, now: float) -> None:
+        review = self._journal.review(now, self._lead)
+        self._forecast.learn(review)
+        sample = review.sample()
+        ladders = self._burstiness.review(review, sample)
+        misses = self._shadows.misses(review, sample, ladders.targets)
+        requests, expected = 0.0, np.zeros(len(PRICES))
+        if sample:
+            requests = sample.weight * len(sample.numbers)
+            expected = sample.weight * ladders.missed[sample.deciding].sum(axis=0)
+        self._price.learn(review.end - review.start, self._allowance, requests, misses, expected)
+        self._reprice()
+
+    def _decide(self, mean: float) -> Plan:
+        graded = grade(mean)
+        if graded not in self._levels:
+            self._levels[graded] = self._burstiness.levels(graded, self._lead, self._rung)
+        target, ceiling = self._levels[graded]
+        if self._timings.starts_within(self._wait):
+            target = ceiling = 0
+            reason = "An instance starts within the objective's wait, so none is kept warm."
+        elif target:
+            reason = "Sized for the forecast demand and its bursts."
+        else:
+            reason = "Requests are so unlikely now that the objective is kept more cheaply with none warm."
+        age = self._forecast.age
+        if not target and (age < _NEW_SECONDS or (age < DAY and self._requests < _NEW_REQUESTS)):
+            target, ceiling = 1, max(ceiling, 1)
+            reason = "One is kept warm until the pool has a history."
+        warmup = self._timings.warmup.mean if self._timings.warmup.count else None
+        forecast = mean if warmup is None else mean * warmup / self._lead
+        attainment = self._hits / self._served if self._served else None
+        return Plan(target, ceiling, round(forecast, 2), attainment, warmup, reason)
+
+    def _less_returning(self, reusable: int) -> Plan:
+        """Returns stand in for the expected demand, never for the margin above it."""
+        plan = self._plan
+        returning = min(self._timings.returning(reusable), plan.forecast * self._lead / (plan.warmup or 1))
+        counted = min(int(returning - math.sqrt(returning)), plan.target - 1)
+        if counted <= 0:
+            return plan
+        reason = "Sized for the forecast demand, less the leased instances that are about to come back."
+        return Plan(plan.target - counted, plan.ceiling, plan.forecast, plan.attainment, plan.warmup, reason)
+
+    def _sleep(self, now: float, mean: float) -> float:
+        """The longer the quiet has lasted, the more slowly the forecast changes."""
+        longest = min((now - self._last_arrival) // 4, _LONGEST_SLEEP)
+        if longest <= 1.5 * self._interval:
+            return self._interval
+        return max(self._forecast.calm_for(now, self._lead, longest, mean), self._interval)

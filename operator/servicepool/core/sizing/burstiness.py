@@ -1,0 +1,74 @@
+"""How crowded this pool's requests really are, and so the best target at each price of a miss."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from servicepool.core.sizing.crowds import BANDS, PRIOR, crowds, grade
+from servicepool.core.sizing.journal import Review, Sample
+from servicepool.core.sizing.vectors import Floats
+
+PRICES = 0.25 * 2 ** (np.arange(52) / 2)
+"""What one miss may be worth, in idle instance-seconds."""
+CANCEL_GAP = 3
+"""A spare is cancelled only if it is not worth keeping even this many prices higher."""
+
+_PRIOR_REQUESTS = 30.0
+_REMEMBERED_REQUESTS = 10_000
+
+
+class Ladders(NamedTuple):
+    """A row for each forecast, and a column for each price."""
+
+    targets: Floats
+    missed: Floats
+    """The share of requests that the target is expected to miss."""
+
+
+class Burstiness:
+    """A mixture of the fixed distributions in each band, fitted by online expectation-maximisation."""
+
+    SAVED = ("explained", "forecast")
+
+    def __init__(self) -> None:
+        self.explained: Floats = _PRIOR_REQUESTS * np.tile(PRIOR, (len(BANDS), 1))
+        """Requests that each distribution accounts for."""
+        self.forecast: Floats = np.full((len(BANDS), 1), _PRIOR_REQUESTS)
+        """Requests that were forecast. Dividing by these also corrects a band's bias."""
+
+    def levels(self, graded: int, lead: float, price: int) -> tuple[int, int]:
+        """The target and the ceiling: each minimises idle time plus the price of the misses."""
+        table = crowds(graded)
+        missed = table.bands @ (self.explained / self.forecast) @ table.missed * (table.mean / lead)
+        target, ceiling = (
+            int(table.levels[(table.idle + PRICES[rung] * missed).argmin()])
+            for rung in (price, price + CANCEL_GAP)
+        )
+        return target, ceiling
+
+    def review(self, review: Review, sample: Sample | None) -> Ladders:
+        """Learns from the new requests. Returns what each step would have chosen before learning."""
+        places: dict[int, int] = {}
+        rows = np.array([places.setdefault(grade(mean), len(places)) for mean in review.means.tolist()])
+        means, bands, levels, idle, missed = map(np.array, zip(*map(crowds, places), strict=True))
+        weights = self.explained / self.forecast
+        mixtures = bands @ weights
+        mixed = (mixtures[:, None, :] @ missed)[:, 0]
+        miss_rates = mixed * (means / review.lead)[:, None]
+        best = (idle[:, None, :] + PRICES[:, None] * miss_rates[:, None, :]).argmin(axis=2)
+        each = np.arange(len(places))[:, None]
+        ladders = Ladders(levels[each, best][rows], (mixed[each, best] / mixed[:, :1])[rows])
+
+        settled = rows[: len(review.spans)]
+        self.forecast += ((means[settled] * review.spans / review.lead) @ bands[settled])[:, None]
+        if sample:
+            row = rows[sample.deciding]
+            above = np.minimum((levels[row] <= sample.ahead[:, None]).sum(axis=1), levels.shape[1] - 1)
+            likelihoods = np.maximum(missed[row, :, above - 1] - missed[row, :, above], 0) + 1e-15 * PRIOR
+            likelihoods /= (likelihoods * mixtures[row]).sum(axis=1, keepdims=True)
+            self.explained += sample.weight * weights * (bands[row].T @ likelihoods)
+            # Old evidence fades into the prior, so that no distribution is ever ruled out.
+            faded = -np.expm1(-review.requests / _REMEMBERED_REQUESTS)
+            self.explained += faded * (_PRIOR_REQUESTS * PRIOR - self.explained)
+            self.forecast += faded * (_PRIOR_REQUESTS - self.forecast)
+        return ladders

@@ -1,0 +1,1 @@
+"""Runs the sizer, and the usual rules beside it, on a trace of requests."""
