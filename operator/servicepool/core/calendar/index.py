@@ -1,16 +1,13 @@
 """The calendar: what each node has free over time, in all resources."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from math import inf, nextafter
 
-from .model import Booking, Demand, Group, Needs, Offer, Prefer, Resources, Seats
+from .model import INSTANT, Booking, Demand, Group, Needs, Offer, Prefer, Resources, Seats
 from .nodes import Nodes
 from .seating import Seating
 from .timeline import Timeline
-
-INSTANT = 1e-6
-"""The shortest duration; it still moves a Unix time."""
 
 
 class Calendar:
@@ -18,36 +15,48 @@ class Calendar:
 
     def __init__(self) -> None:
         self.now = -inf
-        self._nodes = Nodes()
+        self.nodes = Nodes()
         self._bookings: dict[Hashable, Booking] = {}
         self._suspects: set[str] = set()
         """The nodes that may be over capacity."""
+        self._ahead: dict[Hashable, float] = {}
+        """The starts of the bookings that were made in advance."""
+        self.unseated: Callable[[], None] | None = None
+        """Books promises whose seats were left open. It is called before anything that they bear on."""
+
+    def _settle(self) -> None:
+        if (seat := self.unseated) is not None:
+            self.unseated = None
+            seat()
 
     def set_node(self, name: str, capacity: Resources) -> None:
-        node = self._nodes.ensure(name)
+        node = self.nodes.ensure(name)
         if not node.present or node.capacity != capacity:
-            node.present, node.capacity = True, dict(capacity)
-            self._nodes.changed(node)
+            self._settle()
+            self.nodes.resize(node, capacity)
             self._suspects.add(name)
 
     def remove_node(self, name: str) -> set[Hashable]:
         """The keys of the bookings with seats there. They stay, overbooked, until moved or released."""
-        node = self._nodes.ensure(name)
-        node.present, node.capacity = False, {}
-        self._nodes.changed(node)
+        self._settle()
+        node = self.nodes.ensure(name)
+        self.nodes.resize(node, None)
         self._suspects.add(name)
-        self._nodes.drop_if_unused(node)
+        self.nodes.drop_if_unused(node)
         return set(node.keys)
 
     def advance(self, now: float) -> None:
-        """Forgets the use of nodes before `now`. A booking that is over keeps its key until it is released."""
+        """Forgets the use of nodes before `now`. A booking that is over stays until it is released."""
         self.now = max(self.now, now)
 
     def book(self, key: Hashable, demand: Demand, seats: Seats, start: float, end: float) -> None:
         """Records a booking, in place of any with this key, whether or not it fits."""
         if len(seats) != len(demand):
             raise ValueError(f"{key!r} has {len(demand)} groups but seats for {len(seats)}")
+        self._settle()
         self.release(key)
+        if start > self.now:
+            self._ahead[key] = start
         booking = self._bookings[key] = Booking(demand, seats, start, end)
         for node in self._apply(booking, 1):
             node.keys.add(key)
@@ -55,13 +64,14 @@ class Calendar:
 
     def release(self, key: Hashable) -> None:
         if (booking := self._bookings.pop(key, None)) is not None:
+            self._ahead.pop(key, None)
             for node in self._apply(booking, -1):
                 node.keys.remove(key)
-                self._nodes.drop_if_unused(node)
+                self.nodes.drop_if_unused(node)
 
     def _apply(self, booking: Booking, sign: int) -> set[Timeline]:
         demand, seats, start, end = booking
-        now, nodes = self.now, self._nodes
+        now, nodes = self.now, self.nodes
         touched = set()
         for group, names in zip(demand, seats, strict=True):
             for name in names:
@@ -73,24 +83,35 @@ class Calendar:
         return touched
 
     def booking(self, key: Hashable) -> Booking | None:
+        if key not in self._bookings:
+            self._settle()
         return self._bookings.get(key)
+
+    def upcoming(self) -> Iterator[Hashable]:
+        """The keys of the bookings that have yet to start."""
+        while self._ahead:
+            key, start = next(iter(self._ahead.items()))
+            if start > self.now:
+                break
+            del self._ahead[key]
+        return (key for key, start in self._ahead.items() if start > self.now)
 
     def latest_end(self, key: Hashable) -> float:
         """How far the booking could be extended on its seats."""
+        self._settle()
         booking = self._bookings[key]
         since, latest = max(booking.end, self.now), inf
         if since < inf:
             for node, needs in self._loads(booking):
-                starts, _ = node.shortages(needs, 1, since)
-                latest = min([latest, *starts[:1]]) if node.present else since
-        return max(latest, since)
+                latest = min(latest, node.first_shortage(needs, 1, since) if node.present else since)
+        return latest
 
     def _loads(self, booking: Booking) -> Iterator[tuple[Timeline, Needs]]:
         loads: dict[str, Counter[str]] = {}
         for group, names in zip(booking.demand, booking.seats, strict=True):
             for name in names:
                 loads.setdefault(name, Counter()).update(dict(group.needs))
-        return ((self._nodes.by_name[name], tuple(load.items())) for name, load in loads.items())
+        return ((self.nodes.by_name[name], tuple(load.items())) for name, load in loads.items())
 
     def earliest(
         self,
@@ -101,46 +122,49 @@ class Calendar:
         prefer: Prefer | None = None,
     ) -> Offer | None:
         """The first start at which the demand fits for this long and ends by the deadline."""
+        self._settle()
         start, duration = max(not_before, self.now), max(duration, INSTANT)
         agreed = turn = 0
         while start < inf and start + duration <= deadline:
             if agreed < len(demand):
                 # Each group in turn leaps to its own earliest start, until all name the same.
-                own = self._nodes.earliest(demand[turn % len(demand)], start, duration)
+                own = self.nodes.earliest(demand[turn % len(demand)], start, duration)
                 start, agreed, turn = own, agreed + 1 if own == start else 1, turn + 1
             elif (seats := self.fit(demand, start, start + duration, prefer)) is not None:
                 return Offer(start, seats)
             else:
                 # The groups fit apart but not together, which only a change on their nodes can cure.
-                nodes = {node for group in demand for node in self._nodes.allowed(group)}
+                nodes = {node for group in demand for node in self.nodes.allowed(group)}
                 start, agreed = min(node.next_change(start) for node in nodes), 0
         return None
 
     def fit(self, demand: Demand, start: float, end: float, prefer: Prefer | None = None) -> Seats | None:
-        return Seating(self._nodes, demand, *self._window(start, end), prefer).find()
+        return Seating(self.nodes, demand, *self._window(start, end), prefer).find()
 
     def room(self, group: Group, start: float, end: float) -> dict[str, int]:
         """How many members fit on each node throughout the window. Nodes without room are left out."""
-        return dict(self._nodes.room(group, *self._window(start, end)))
+        return dict(self.nodes.room(group, *self._window(start, end)))
 
     def free(self, start: float, end: float) -> dict[str, Resources]:
         """What each node has free throughout the window."""
         start, end = self._window(start, end)
         return {
             node.name: {name: max(node.spare(name, start, end), 0) for name in node.capacity}
-            for node in self._nodes.by_name.values()
+            for node in self.nodes.by_name.values()
             if node.present
         }
 
     def _window(self, start: float, end: float) -> tuple[float, float]:
+        self._settle()
         start = max(start, self.now)
         return start, end if end > start else nextafter(start, inf)
 
     def overbooked(self) -> set[Hashable]:
         """The bookings that use a resource of a node at a time, from now on, when it is over capacity."""
+        self._settle()
         keys = set()
         suspects, self._suspects = self._suspects, set()
-        for node in filter(None, map(self._nodes.by_name.get, suspects)):
+        for node in filter(None, map(self.nodes.by_name.get, suspects)):
             if short := {name for name in node.used if node.spare(name, self.now, inf) < 0}:
                 self._suspects.add(node.name)
                 keys |= {key for key in node.keys if self._is_short(self._bookings[key], node, short)}
@@ -157,13 +181,14 @@ class Calendar:
 
     def check_invariants(self) -> None:
         """Asserts that the timelines are exactly the sum of the bookings."""
+        self._settle()
         rebuilt = Calendar()
         rebuilt.advance(self.now)
         for key, booking in self._bookings.items():
             rebuilt.book(key, *booking)
-        assert rebuilt._nodes.by_name.keys() <= self._nodes.by_name.keys()
-        for name, node in self._nodes.by_name.items():
-            expected = rebuilt._nodes.ensure(name)
+        assert rebuilt.nodes.by_name.keys() <= self.nodes.by_name.keys()
+        for name, node in self.nodes.by_name.items():
+            expected = rebuilt.nodes.ensure(name)
             assert node.present or node.keys, f"{name} is kept for nothing"
             assert node.keys == expected.keys, f"{name} lists the wrong bookings"
             assert node.steps(self.now) == expected.steps(self.now), (

@@ -12,6 +12,8 @@ Seats = tuple[tuple[str, ...], ...]
 Prefer = Callable[[str], Any]
 """A sort key for nodes; the lowest is filled first."""
 
+INSTANT = 1e-6
+"""The shortest duration; it still moves a Unix time."""
 UNLIMITED = 2**31
 """The room on a node for members that need nothing."""
 
@@ -61,3 +63,5 @@ class Job(NamedTuple):
     holder: str = ""
     priority: int = 0
     promise: bool = True
+    not_before: float | None = None
+    """Makes it an advance reservation: it starts exactly when promised, at the first fit from this time."""

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 
 from .gaps import Gaps, Mask
-from .model import Group, Needs
+from .model import UNLIMITED, Group, Needs, Resources
 from .timeline import Timeline
 
 _FEW = 4  # nodes that are quicker to ask one by one
@@ -25,6 +25,7 @@ class Nodes:
         self._masks: dict[frozenset[str], Mask] = {}
         self._changes: list[tuple[Timeline, float, float]] = []
         self._forgotten = 0
+        self._seats: dict[tuple[Needs, frozenset[str] | None], int] = {}
 
     def ensure(self, name: str) -> Timeline:
         if (node := self.by_name.get(name)) is None:
@@ -38,6 +39,15 @@ class Nodes:
         if not node.present and not node.keys:
             self._vacant.append(self.by_name.pop(node.name))
 
+    def resize(self, node: Timeline, capacity: Resources | None) -> None:
+        node.present, node.capacity = capacity is not None, dict(capacity or {})
+        self._seats.clear()
+        self.changed(node)
+
+    @property
+    def version(self) -> int:
+        return self._forgotten + len(self._changes)
+
     def changed(self, node: Timeline, start: float = -inf, end: float = inf) -> None:
         self._changes.append((node, start, end))
         if len(self._changes) > 2 * _CHANGES_KEPT:
@@ -49,6 +59,18 @@ class Nodes:
             return self.by_name.values()
         return [self.by_name[name] for name in sorted(group.nodes) if name in self.by_name]
 
+    def seats(self, group: Group) -> int:
+        """How many such members the nodes would hold if they were empty."""
+        if (seats := self._seats.get(shape := (group.needs, group.nodes))) is None:
+            if len(self._seats) >= _SHAPES_KEPT:
+                self._seats.clear()
+            seats = self._seats[shape] = sum(
+                min((node.capacity[name] // amount for name, amount in group.needs), default=UNLIMITED)
+                for node in self.allowed(group)
+                if node.could_hold(group.needs)
+            )
+        return seats
+
     def room(self, group: Group, start: float, end: float) -> Iterator[tuple[str, int]]:
         """The nodes on which members fit throughout the window, and how many; the tightest first."""
         if group.nodes is not None and len(group.nodes) <= _FEW:
@@ -56,7 +78,7 @@ class Nodes:
                 (min(n.room(group.needs, start, end, {}), group.limit), n.name) for n in self.allowed(group)
             ]
             return ((name, room) for room, name in sorted(rooms) if room > 0)
-        indexes, counts = self._gaps_of(group).room(start, end, self._mask(group))
+        indexes, counts = self.gaps(group).room(start, end, self.mask(group))
         nodes = self._by_index
         return ((nodes[i].name, room) for i, room in zip(indexes.tolist(), counts.tolist(), strict=True))
 
@@ -68,9 +90,9 @@ class Nodes:
                 if group.count <= group.limit:
                     return node.earliest(group.needs, group.count, not_before, duration)
             return inf
-        return self._gaps_of(group).earliest(group.count, not_before, duration, self._mask(group))
+        return self.gaps(group).earliest(group.count, not_before, duration, self.mask(group))
 
-    def _mask(self, group: Group) -> Mask:
+    def mask(self, group: Group) -> Mask:
         if group.nodes is None:
             return None
         if (mask := self._masks.get(group.nodes)) is None:
@@ -79,22 +101,21 @@ class Nodes:
             mask = self._masks[group.nodes] = np.array([n.name in group.nodes for n in self._by_index], bool)
         return mask
 
-    def _gaps_of(self, group: Group) -> Gaps:
+    def gaps(self, group: Group) -> Gaps:
         shape = (group.needs, group.limit)
         gaps = self._gaps.pop(shape, None)
-        windows: dict[int, tuple[float, float]] = {}
         if gaps is None or gaps.seen < self._forgotten:
             gaps = Gaps(*shape)
-            windows = dict.fromkeys(range(len(self._by_index)), (-inf, inf))
+            gaps.refresh((node, -inf, inf) for node in self._by_index)
             if len(self._gaps) >= _SHAPES_KEPT:
                 del self._gaps[next(iter(self._gaps))]
-        else:
-            for node, start, end in self._changes[gaps.seen - self._forgotten :]:
-                if known := windows.get(node.index):
-                    start, end = min(start, known[0]), max(end, known[1])
-                windows[node.index] = (start, end)
-        for index, (start, end) in windows.items():
-            gaps.refresh(self._by_index[index], start, end)
-        gaps.seen = self._forgotten + len(self._changes)
+        elif gaps.seen < self.version:
+            merged: dict[int, tuple[Timeline, float, float]] = {}
+            for change in self._changes[gaps.seen - self._forgotten :]:
+                node, start, end = change
+                known = merged.get(node.index)
+                merged[node.index] = (node, min(start, known[1]), max(end, known[2])) if known else change
+            gaps.refresh(merged.values())
+        gaps.seen = self.version
         self._gaps[shape] = gaps
         return gaps

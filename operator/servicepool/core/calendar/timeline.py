@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right
 from collections.abc import Hashable
-from math import inf
+from math import inf, nextafter
 
 import numpy as np
 
@@ -84,38 +84,66 @@ class Timeline:
             room = min(room, (self.spare(name, start, end) - taken.get(name, 0)) // amount)
         return max(room, 0)
 
+    def could_hold(self, needs: Needs) -> bool:
+        return self.present and all(self.capacity.get(name, 0) >= amount for name, amount in needs)
+
     def rooms(self, needs: Needs, limit: int, first: int, last: int) -> list[int]:
-        """How many members fit in each of these steps; zero or less for none."""
-        rooms = [limit if self.present else 0] * (last - first)
+        """How many members fit in each of these steps."""
+        rooms = [limit] * (last - first)
         for name, amount in needs:
-            capacity = self.capacity.get(name, 0)
-            if levels := self.used.get(name):
-                fitting = [(capacity - level) // amount for level in levels[first:last]]
-            else:
-                fitting = [capacity // amount] * (last - first)
-            rooms = list(map(min, rooms, fitting))
+            capacity = self.capacity[name]
+            levels = self.used[name][first:last] if name in self.used else [0] * (last - first)
+            for step, level in enumerate(levels):
+                if (room := (capacity - level) // amount) < rooms[step]:
+                    rooms[step] = room if room > 0 else 0
         return rooms
 
-    def shortages(self, needs: Needs, members: int, since: float) -> tuple[list[float], list[float]]:
-        """The starts and ends of the periods, from `since` on, in which these members do not fit."""
+    def first_shortage(self, needs: Needs, members: int, since: float) -> float:
+        """When these members first cease to fit, from `since` on."""
+        first, last = bisect_right(self.times, since) - 1, len(self.times)
+        for name, amount in needs:
+            most = self.capacity.get(name, 0) - amount * members
+            levels = self.used.get(name, (0,) * (first + 1))
+            if len(levels) - first < _LONG:
+                found = next((step for step in range(first, len(levels)) if levels[step] > most), last)
+            else:
+                found = first + int((np.asarray(levels)[first:] > most).argmax())
+                found = found if levels[found] > most else last
+            last = min(last, found)
+        return max(self.times[last], since) if last < len(self.times) else inf
+
+    def _shortages(self, needs: Needs, members: int, since: float) -> list[tuple[float, float]]:
+        """The periods, from `since` on, in which these members do not fit."""
         first = bisect_right(self.times, since) - 1
         short = np.zeros(len(self.times) - first + 2, bool)
         for name, amount in needs:
             most = self.capacity.get(name, 0) - amount * members
             levels = self.used.get(name)
             short[1:-1] |= np.frombuffer(levels, np.int64)[first:] > most if levels else most < 0
-        edges = np.append(self.times[first:], inf)[(short[1:] != short[:-1]).nonzero()[0]].tolist()
-        return edges[::2], edges[1::2]
+        times = self.times[first:]
+        times.append(inf)
+        edges = np.frombuffer(times)[(short[1:] != short[:-1]).nonzero()[0]].tolist()
+        return list(zip(edges[::2], edges[1::2], strict=True))
 
     def earliest(self, needs: Needs, members: int, not_before: float, duration: float) -> float:
-        if not self.present:
-            return inf
-        start = not_before
-        for begins, ends in zip(*self.shortages(needs, members, start), strict=True):
-            if start + duration <= begins:
+        start = not_before if self.present else inf
+        for begins, ends in self._shortages(needs, members, not_before):
+            if start + duration <= begins or start == inf:
                 break
             start = ends
         return start
+
+    def latest(self, needs: Needs, members: int, earliest: float, not_after: float, duration: float) -> float:
+        """The last start that fits, given one at `earliest` that does."""
+        start = not_after
+        for begins, ends in reversed(self._shortages(needs, members, earliest)):
+            if ends <= start:
+                break
+            if begins < start + duration:
+                start = begins - duration
+                while start + duration > begins:  # rounding
+                    start = nextafter(start, -inf)
+        return max(start, earliest)
 
     def next_change(self, after: float) -> float:
         step = bisect_right(self.times, after)

@@ -1,0 +1,123 @@
+"""Reads a job log in the Standard Workload Format."""
+
+import codecs
+import gzip
+import io
+import math
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_NODES = 200_000
+MAX_JOBS = 5_000_000
+
+_FIELDS = 18
+_LATEST = 1e11
+_SIZE = re.compile(r";\s*(MaxProcs|MaxNodes)\s*:\s*(\d+)(?![,.]\d)", re.IGNORECASE)
+
+
+class LoggedJob(NamedTuple):
+    number: int
+    submit: float
+    run: float
+    """Never more than `requested`, at which a job is stopped."""
+    requested: float
+    width: int
+    user: str
+    not_before: float | None = None
+    """Set for an advance reservation."""
+
+    @property
+    def wanted(self) -> float:
+        return self.submit if self.not_before is None else self.not_before
+
+
+class Log(NamedTuple):
+    jobs: list[LoggedJob]
+    """In order of submission."""
+    nodes: int
+    never_ran: int
+    """Jobs left out for lack of a submit time, a run time or a width."""
+    too_wide: int
+
+
+class LogError(ValueError):
+    """The file cannot be read as a job log. The message says where, and why."""
+
+
+def read_log(path: Path, nodes: int | None = None) -> Log:
+    """The jobs of a plain or gzipped log that fit the machine, whose size is by default the header's."""
+    try:
+        with _open(path) as lines:
+            return _parse(lines, nodes)
+    except (OSError, EOFError, zlib.error, LogError) as error:
+        raise LogError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Iterable[str]]:
+    with path.open("rb") as file:
+        data = io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+        # Only comments hold more than ASCII, and old logs have them in any encoding.
+        yield io.TextIOWrapper(data, "utf-16" if wide else "utf-8", errors="replace")
+
+
+def _parse(lines: Iterable[str], nodes: int | None) -> Log:
+    jobs, sizes, never_ran = [], {}, 0
+    for number, raw in enumerate(lines, 1):
+        line = raw.strip().strip("\ufeff\x1a")
+        if size := _SIZE.match(line):
+            sizes[size[1].lower()] = int(size[2])
+        elif line and line[0] not in ";#":
+            try:
+                job = _job(line)
+            except ValueError as error:
+                raise LogError(f"line {number}: {error}") from None
+            if job.submit >= 0 and job.run > 0 and job.width > 0:
+                jobs.append(job)
+            else:
+                never_ran += 1
+            if len(jobs) > MAX_JOBS:
+                raise LogError(f"line {number}: more than {MAX_JOBS:,} jobs; split the log")
+    if not jobs:
+        raise LogError("no job has a submit time, a run time and a width (fields 2, 4, and 8 or 5)")
+    nodes = nodes or sizes.get("maxprocs") or sizes.get("maxnodes")
+    if not nodes:
+        raise LogError("the header has no '; MaxProcs: N' line; give the machine's size with --nodes")
+    if nodes > MAX_NODES:
+        raise LogError(f"{nodes:,} nodes are more than the {MAX_NODES:,} that can be simulated")
+    fitting = sorted((job for job in jobs if job.width <= nodes), key=lambda job: (job.submit, job.number))
+    if not fitting:
+        raise LogError(f"every job is wider than the machine's {nodes} nodes; raise --nodes")
+    return Log(fitting, nodes, never_ran, len(jobs) - len(fitting))
+
+
+def _job(line: str) -> LoggedJob:
+    texts = line.split()
+    if len(texts) != _FIELDS:
+        raise ValueError(f"expected {_FIELDS} numbers separated by spaces, found {len(texts)}: {line[:60]!r}")
+    try:
+        fields = list(map(float, texts))
+    except ValueError:
+        fields = list(map(_number_or_nan, texts))
+    for place, value in enumerate(fields, 1):
+        if not math.isfinite(value) or (place in (2, 4, 9) and value > _LATEST):
+            problem = "too large for seconds" if math.isfinite(value) else "not a number; -1 means unknown"
+            raise ValueError(f"field {place}, {texts[place - 1][:30]!r}, is {problem}")
+    number, submit, _, run, allocated, _, _, asked, requested, _, _, user, *_ = fields
+    width = asked if asked > 0 else allocated
+    if not (width.is_integer() and number.is_integer()):
+        raise ValueError("the job's number and its count of processors must be whole numbers")
+    requested = requested if requested > 0 else run
+    return LoggedJob(int(number), submit, min(run, requested), requested, int(width), f"{user:.0f}")
+
+
+def _number_or_nan(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
