@@ -12,6 +12,7 @@ from typing import Any
 import orjson
 import uvloop
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from servicepool.api.http import Problem
 from servicepool.kube.config import ConfigError
@@ -19,6 +20,11 @@ from servicepool.kube.keys import Keys
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 log = logging.getLogger(__name__)
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """aiohttp logs the bytes of a request that it cannot parse, and they may hold a token."""
+    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def is_loopback(host: str) -> bool:
@@ -34,6 +40,7 @@ async def serve(
 ) -> AsyncIterator[int]:
     """Gives the port. On exit, requests in hand get `grace` seconds. `options` are aiohttp's."""
     options |= {"handler_cancellation": True, "access_log": None}
+    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner: web.AppRunner | web.ServerRunner
     if isinstance(target, web.Application):
         runner = web.AppRunner(target, shutdown_timeout=grace / 2, **options)
