@@ -71,6 +71,15 @@ def read_arrivals(path: Path) -> list[Arrival]:
         raise TraceError(f"{path}: {error}") from None
 
 
+def excerpt(
+    arrivals: Sequence[Arrival], *, skip: int = 0, limit: int | None = None, speed: float = 1.0
+) -> list[Arrival]:
+    """Consecutive requests, with the first at time zero, and with times and holds divided by the speed."""
+    if not (chosen := arrivals[skip:][:limit]):
+        raise TraceError(f"the trace has {len(arrivals)} requests, so none is left after skipping {skip}")
+    return [Arrival((time - chosen[0].time) / speed, hold / speed) for time, hold in chosen]
+
+
 def _parse(lines: list[str]) -> list[Arrival]:
     layout = _find_layout(lines)
     times: list[_Cell] = []

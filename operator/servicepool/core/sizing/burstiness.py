@@ -1,11 +1,13 @@
 """How crowded this pool's requests really are, and so the best target at each price of a miss."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from servicepool.core.sizing.crowds import BANDS, PRIOR, crowds, grade
 from servicepool.core.sizing.journal import Review, Sample
+from servicepool.core.sizing.rhythm import DAY
 from servicepool.core.sizing.vectors import Floats
 
 PRICES = 0.25 * 2 ** (np.arange(52) / 2)
@@ -15,6 +17,7 @@ CANCEL_GAP = 3
 
 _PRIOR_REQUESTS = 30.0
 _REMEMBERED_REQUESTS = 10_000
+_CROWD_MEMORY = 30 * DAY
 
 
 class Ladders(NamedTuple):
@@ -28,20 +31,23 @@ class Ladders(NamedTuple):
 class Burstiness:
     """A mixture of the fixed distributions in each band, fitted by online expectation-maximisation."""
 
-    SAVED = ("explained", "forecast")
+    SAVED = ("explained", "forecast", "largest_crowd")
 
     def __init__(self) -> None:
         self.explained: Floats = _PRIOR_REQUESTS * np.tile(PRIOR, (len(BANDS), 1))
         """Requests that each distribution accounts for."""
         self.forecast: Floats = np.full((len(BANDS), 1), _PRIOR_REQUESTS)
         """Requests that were forecast. Dividing by these also corrects a band's bias."""
+        self.largest_crowd = 0.0
+        """The most requests in one lead time, of late."""
 
     def levels(self, graded: int, lead: float, price: int) -> tuple[int, int]:
         """The target and the ceiling: each minimises idle time plus the price of the misses."""
         table = crowds(graded)
         missed = table.bands @ (self.explained / self.forecast) @ table.missed * (table.mean / lead)
+        most = self._most(table.mean)
         target, ceiling = (
-            int(table.levels[(table.idle + PRICES[rung] * missed).argmin()])
+            int(min(table.levels[(table.idle + PRICES[rung] * missed).argmin()], most))
             for rung in (price, price + CANCEL_GAP)
         )
         return target, ceiling
@@ -57,11 +63,14 @@ class Burstiness:
         miss_rates = mixed * (means / review.lead)[:, None]
         best = (idle[:, None, :] + PRICES[:, None] * miss_rates[:, None, :]).argmin(axis=2)
         each = np.arange(len(places))[:, None]
-        ladders = Ladders(levels[each, best][rows], (mixed[each, best] / mixed[:, :1])[rows])
+        targets = np.minimum(levels[each, best], self._most(means)[:, None])
+        ladders = Ladders(targets[rows], (mixed[each, best] / mixed[:, :1])[rows])
 
         settled = rows[: len(review.spans)]
         self.forecast += ((means[settled] * review.spans / review.lead) @ bands[settled])[:, None]
+        self.largest_crowd *= math.exp((review.start - review.end) / _CROWD_MEMORY)
         if sample:
+            self.largest_crowd = max(self.largest_crowd, float(sample.ahead.max() + 1))
             row = rows[sample.deciding]
             above = np.minimum((levels[row] <= sample.ahead[:, None]).sum(axis=1), levels.shape[1] - 1)
             likelihoods = np.maximum(missed[row, :, above - 1] - missed[row, :, above], 0) + 1e-15 * PRIOR
@@ -72,3 +81,8 @@ class Burstiness:
             self.explained += faded * (_PRIOR_REQUESTS * PRIOR - self.explained)
             self.forecast += faded * (_PRIOR_REQUESTS - self.forecast)
         return ladders
+
+    def _most(self, means: Floats | float) -> Floats:
+        """However dear a miss is, a burst far beyond any seen or forecast is not worth holding spares for."""
+        most: Floats = np.ceil(1.5 * np.maximum(self.largest_crowd, means + 3 * np.sqrt(means)) + 2)
+        return most

@@ -22,7 +22,6 @@ _REVIEW_STEPS, _REVIEW_SECONDS = 60, 600.0
 _AFTER_GRANT = 0.05  # a request wakes a sleeping sizer, but only once its grant is on the way
 _NEW_SECONDS, _NEW_REQUESTS = 1800.0, 20
 _ATTAINMENT_REQUESTS = 1000
-_SMALLEST_ALLOWANCE = 1e-4
 
 
 class Sizer:
@@ -37,7 +36,7 @@ class Sizer:
             self._timings.warmup.add(warmup)
         self._forecast = Forecast(self._timings.lead(wait))
         self._burstiness = Burstiness()
-        self._price = Price()
+        self._price = Price(percentile)
         self._shadows = Shadows()
         self._journal = Journal(now)
         self._requests = self._hits = self._served = 0.0
@@ -50,7 +49,7 @@ class Sizer:
 
     def set_objective(self, wait: float, percentile: float) -> None:
         self._wait = wait
-        self._allowance = max(1 - percentile / 100, _SMALLEST_ALLOWANCE)
+        self._price.set_percentile(percentile)
         self._reprice()
         self._hasten()
 
@@ -112,7 +111,7 @@ class Sizer:
     def _reprice(self) -> None:
         self._lead = self._timings.lead(self._wait)
         self._interval = min(max(self._lead // _STEPS_IN_LEAD, _SHORTEST_STEP), _LONGEST_STEP)
-        self._rung = self._price.choose(self._allowance, self._lead)
+        self._rung = self._price.choose(self._lead, self._burstiness.largest_crowd)
         self._levels.clear()
 
     def _step(self, now: float) -> None:
@@ -147,7 +146,7 @@ class Sizer:
         if sample:
             requests = sample.weight * len(sample.numbers)
             expected = sample.weight * ladders.missed[sample.deciding].sum(axis=0)
-        self._price.learn(review.end - review.start, self._allowance, requests, misses, expected)
+        self._price.learn(review.end - review.start, requests, misses, expected)
         self._reprice()
 
     def _decide(self, mean: float) -> Plan:

@@ -40,6 +40,9 @@ class Score:
     def attainment(self) -> float:
         return 1 - self.misses / self.requests
 
+    def keeps(self, percentile: float) -> bool:
+        return self.misses <= (1 - percentile / 100) * self.requests + 1e-9
+
 
 @dataclass(frozen=True)
 class Scenario:
