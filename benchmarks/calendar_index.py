@@ -6,7 +6,7 @@ python -m benchmarks.calendar_index
 import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, islice, product
 from math import exp, inf, log
 from time import perf_counter
 from typing import NamedTuple
@@ -19,8 +19,9 @@ NODES = 1000
 SLOT = 900.0
 WEEK = 7 * 86400.0
 FULL = 0.8
-QUERIES = 300
-ROUNDS = 5
+LAYOUTS = ("queue", "reservations", "level")
+QUERIES = 200
+ROUNDS = 3
 
 
 class Cluster(NamedTuple):
@@ -58,18 +59,24 @@ def empty(cluster: Cluster) -> Calendar:
 
 
 def fill(
-    cluster: Cluster, jobs: Iterator[tuple[Group, float]], most: float = inf, until: float = inf
+    cluster: Cluster, layout: str, jobs: Iterator[tuple[Group, float]], span: float
 ) -> tuple[Calendar, list[Booking]]:
-    """Books each job from the time that keeps 80% of the CPU booked up to there."""
-    calendar, bookings, front = empty(cluster), list[Booking](), 0.0
-    cpu = sum(cluster.capacity(node)["cpu"] for node in range(NODES))
-    while len(bookings) < most and front < until:
+    """Books jobs within the span until they take 80% of its CPU.
+
+    A queue books each job as early as it can. Reservations each ask for a random time, and take any nodes
+    that are free then. Level bookings keep every hour equally full, and leave the same nodes idle throughout.
+    """
+    rng, calendar, bookings = random.Random(0), empty(cluster), list[Booking]()
+    cpu, filled = sum(cluster.capacity(node)["cpu"] for node in range(NODES)), 0.0
+    while filled < span:
         group, duration = next(jobs)
-        offer = calendar.earliest((group,), front // SLOT * SLOT, duration)
-        assert offer
-        bookings.append(Booking((group,), offer.seats, offer.start, offer.start + duration))
-        calendar.book(len(bookings), *bookings[-1])
-        front += group.count * group.resources["cpu"] * duration / cpu / FULL
+        wanted = {"queue": 0, "reservations": rng.uniform(0, span - duration), "level": filled}[layout]
+        prefer = (lambda _: rng.random()) if layout == "reservations" else None
+        if offer := calendar.earliest((group,), wanted // SLOT * SLOT, duration, span + 86400, prefer):
+            bookings.append(Booking((group,), offer.seats, offer.start, offer.start + duration))
+            calendar.book(len(bookings), *bookings[-1])
+            within = duration if layout == "level" else max(min(duration, span - offer.start), 0)
+            filled += group.count * group.resources["cpu"] * within / cpu / FULL
     return calendar, bookings
 
 
@@ -114,8 +121,8 @@ def microseconds(*rivals: Sequence[Callable[[], object]]) -> list[float]:
     return best
 
 
-def against_slots(cluster: Cluster) -> None:
-    calendar, bookings = fill(cluster, requests(cluster, 1, 256, 86400), until=WEEK)
+def against_slots(cluster: Cluster, layout: str) -> None:
+    calendar, bookings = fill(cluster, layout, requests(cluster, 1, 256, 86400), WEEK)
     slots, asks = SlotAndRetry(cluster, bookings), requests(cluster, 2, 256, 86400)
     for what, least in (("any request", 1), ("64 members or more", 64)):
         queries = [next(ask for ask in asks if ask[0].count >= least) for _ in range(QUERIES)]
@@ -127,7 +134,7 @@ def against_slots(cluster: Cluster) -> None:
             [partial(slots.earliest, *query) for query in queries],
         )
         print(
-            f"{cluster.name}, {len(bookings):,} bookings, {what}: {ours:.0f} µs, slots {theirs:,.0f} µs "
+            f"{cluster.name}, {layout}, {len(bookings):,} bookings, {what}: {ours:.0f} µs, slots {theirs:,.0f} µs "
             f"({np.mean(starts) / SLOT:.0f} retries): {theirs / ours:.1f}x faster"
         )
 
@@ -139,12 +146,20 @@ def query_and_book(calendar: Calendar, group: Group, duration: float) -> None:
     calendar.book("probe", (group,), offer.seats, offer.start, offer.start + duration)
 
 
-def as_bookings_grow(cluster: Cluster) -> None:
-    asks = requests(cluster, 2, 64, 86400)
-    queries = [next(asks) for _ in range(QUERIES)]
-    calendars = [fill(cluster, requests(cluster, 1, 64, 86400), most=most)[0] for most in (1000, 10_000)]
-    few, many = microseconds(*([partial(query_and_book, c, *query) for query in queries] for c in calendars))
-    print(f"{cluster.name}: {few:.0f} µs at 1,000 bookings, {many:.0f} µs at 10,000: {many / few:.2f}x")
+def as_bookings_grow(cluster: Cluster, layout: str) -> None:
+    """Ten times the jobs fill ten times the span."""
+    queries = list(islice(requests(cluster, 2, 64, 86400), QUERIES))
+    cpu = sum(cluster.capacity(node)["cpu"] for node in range(NODES))
+    calendars = []
+    for size in (1000, 10_000):
+        jobs = islice(requests(cluster, 1, 64, 86400), size)
+        work = sum(group.count * group.resources["cpu"] * duration for group, duration in jobs)
+        calendars.append(fill(cluster, layout, requests(cluster, 1, 64, 86400), work / cpu / FULL))
+    few, many = microseconds(*([partial(query_and_book, c, *ask) for ask in queries] for c, _ in calendars))
+    print(
+        f"{cluster.name}, {layout}: {few:.0f} µs at {len(calendars[0][1]):,} bookings, "
+        f"{many:.0f} µs at {len(calendars[1][1]):,}: {many / few:.2f}x"
+    )
 
 
 def leases(pods: int) -> None:
@@ -195,11 +210,11 @@ def queue(waiters: int) -> None:
 
 def main() -> None:
     print("Earliest fit, in a calendar 80% full for a week")
-    for cluster in CLUSTERS:
-        against_slots(cluster)
+    for cluster, layout in product(CLUSTERS, LAYOUTS):
+        against_slots(cluster, layout)
     print("\nQuery and booking")
-    for cluster in CLUSTERS:
-        as_bookings_grow(cluster)
+    for cluster, layout in product(CLUSTERS, LAYOUTS):
+        as_bookings_grow(cluster, layout)
     print("\nLeases")
     for pods in (1000, 10_000, 100_000):
         leases(pods)

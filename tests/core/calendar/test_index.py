@@ -1,6 +1,7 @@
 import random
 from math import inf
 
+import numpy as np
 import pytest
 
 from servicepool.core.calendar import Calendar, Group
@@ -74,3 +75,71 @@ def test_every_answer_equals_brute_force(seed):
         assert calendar.overbooked() == reference.overbooked()
         for key in list(reference.bookings)[:1]:
             assert calendar.latest_end(key) == reference.latest_end(key)
+
+
+@pytest.mark.parametrize("cpu", [1, 3])
+def test_a_large_calendar_equals_a_table_of_every_moment(cpu):
+    """Big enough for the staged search, long timelines and a pool-like node with hundreds of steps."""
+    rng, calendar, moments = random.Random(cpu), Calendar(), 3000
+    capacity = np.array([cpu] * 119 + [40])
+    free = np.tile(capacity, (moments, 1))
+    for node, size in enumerate(capacity.tolist()):
+        calendar.set_node(str(node), {"cpu": size})
+
+    def take(booking, sign):
+        for node in booking.seats[0]:
+            free[int(booking.start) : int(booking.end), int(node)] -= sign
+
+    for key in range(900):
+        nodes = rng.choice([None, None, frozenset({"119"}), frozenset(map(str, range(60, 120)))])
+        demand, duration = (Group(rng.randint(1, 40), {"cpu": 1}, nodes),), rng.randint(1, 6)
+        start = rng.randint(0, 400)
+        offer = calendar.earliest(demand, start, duration, prefer=lambda _: rng.random())
+        allowed = slice(None) if nodes is None else list(map(int, nodes))
+        while free[start : start + duration, allowed].min(axis=0).sum() < demand[0].count:
+            start += 1
+        assert offer.start == start
+        room = free[start : start + duration].min(axis=0).tolist()
+        expected = {str(node): members for node, members in enumerate(room) if members}
+        assert calendar.room(Group(1, {"cpu": 1}), start, start + duration) == expected
+        calendar.book(key, demand, offer.seats, start, start + duration)
+        take(calendar.booking(key), 1)
+        if rng.random() < 0.1 and (old := calendar.booking(victim := rng.randint(0, key))):
+            take(old, -1)
+            calendar.release(victim)
+    assert free.min() == 0
+    calendar.check_invariants()
+
+
+def two_nodes():
+    calendar = Calendar()
+    calendar.set_node("large", {"cpu": 8})
+    calendar.set_node("small", {"cpu": 4})
+    return calendar
+
+
+def test_members_are_packed_tightly_unless_the_caller_prefers_otherwise():
+    demand = (Group(3, {"cpu": 2}),)
+    assert two_nodes().fit(demand, 0, 1) == (("small", "small", "large"),)
+    assert two_nodes().fit(demand, 0, 1, prefer=str) == (("large",) * 3,)
+
+
+def test_the_leader_leaves_the_workers_the_node_that_they_need():
+    demand = (Group(1, {"cpu": 3}), Group(1, {"cpu": 4}, frozenset({"small"})))
+    assert two_nodes().fit(demand, 0, 1) == (("large",), ("small",))
+
+
+def test_a_shape_that_was_not_asked_for_in_a_long_time_is_still_right():
+    calendar, demand = two_nodes(), (Group(1, {"cpu": 8}),)
+    assert calendar.earliest(demand, 0, 1).start == 0
+    calendar.book("first", demand, (("large",),), 0, 7)
+    for end in range(25_000):
+        calendar.book("busy", (Group(1, {"cpu": 1}),), (("small",),), 0, end)
+    assert calendar.earliest(demand, 0, 1).start == 7
+
+
+def test_nonsense_is_refused():
+    with pytest.raises(ValueError, match="negative"):
+        Group(1, {"cpu": -1})
+    with pytest.raises(ValueError, match="seats"):
+        two_nodes().book("key", (Group(1, {"cpu": 1}),), (), 0, 1)

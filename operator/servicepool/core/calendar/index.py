@@ -143,7 +143,7 @@ class Calendar:
 
     def room(self, group: Group, start: float, end: float) -> dict[str, int]:
         """How many members fit on each node throughout the window. Nodes without room are left out."""
-        return dict(self.nodes.room(group, *self._window(start, end)))
+        return dict(zip(*self.nodes.room(group, *self._window(start, end)), strict=True))
 
     def free(self, start: float, end: float) -> dict[str, Resources]:
         """What each node has free throughout the window."""

@@ -1,12 +1,14 @@
 """The nodes' timelines, and the answers for a single group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from math import inf
 
 import numpy as np
+from numpy.typing import NDArray
 
-from .gaps import Gaps, Mask
+from .gaps import Gaps
 from .model import UNLIMITED, Group, Needs, Resources
+from .table import Mask
 from .timeline import Timeline
 
 _FEW = 4  # nodes that are quicker to ask one by one
@@ -20,6 +22,7 @@ class Nodes:
     def __init__(self) -> None:
         self.by_name: dict[str, Timeline] = {}
         self._by_index: list[Timeline] = []
+        self._names: NDArray[np.object_] | None = None
         self._vacant: list[Timeline] = []
         self._gaps: dict[tuple[Needs, int], Gaps] = {}
         self._masks: dict[frozenset[str], Mask] = {}
@@ -33,6 +36,7 @@ class Nodes:
             node = self.by_name[name] = Timeline(name, index)
             self._by_index[index : index + 1] = [node]
             self._masks.clear()
+            self._names = None
         return node
 
     def drop_if_unused(self, node: Timeline) -> None:
@@ -71,16 +75,21 @@ class Nodes:
             )
         return seats
 
-    def room(self, group: Group, start: float, end: float) -> Iterator[tuple[str, int]]:
-        """The nodes on which members fit throughout the window, and how many; the tightest first."""
+    def room(
+        self, group: Group, start: float, end: float, most: int = UNLIMITED
+    ) -> tuple[list[str], list[int]]:
+        """The tightest nodes on which members fit throughout the window, and how many fit on each."""
         if group.nodes is not None and len(group.nodes) <= _FEW:
-            rooms = [
-                (min(n.room(group.needs, start, end, {}), group.limit), n.name) for n in self.allowed(group)
-            ]
-            return ((name, room) for room, name in sorted(rooms) if room > 0)
-        indexes, counts = self.gaps(group).room(start, end, self.mask(group))
-        nodes = self._by_index
-        return ((nodes[i].name, room) for i, room in zip(indexes.tolist(), counts.tolist(), strict=True))
+            found = sorted(
+                (room, node.name)
+                for node in self.allowed(group)
+                if (room := min(node.room(group.needs, start, end, {}), group.limit)) > 0
+            )
+            return [name for _, name in found], [room for room, _ in found]
+        indexes, rooms = self.gaps(group).table.room(start, end, self.mask(group), most)
+        if self._names is None:
+            self._names = np.array([node.name for node in self._by_index], object)
+        return self._names[indexes].tolist(), rooms
 
     def earliest(self, group: Group, not_before: float, duration: float) -> float:
         if not group.count:
@@ -90,7 +99,7 @@ class Nodes:
                 if group.count <= group.limit:
                     return node.earliest(group.needs, group.count, not_before, duration)
             return inf
-        return self.gaps(group).earliest(group.count, not_before, duration, self.mask(group))
+        return self.gaps(group).table.earliest(group.count, not_before, duration, self.mask(group))
 
     def mask(self, group: Group) -> Mask:
         if group.nodes is None:

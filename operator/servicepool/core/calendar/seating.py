@@ -1,6 +1,6 @@
 """Chooses a node for each member of a demand, in one window."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from .model import UNLIMITED, Demand, Group, Prefer, Seats
 from .nodes import Nodes
@@ -17,21 +17,26 @@ class Seating:
         self._contested = False
 
     def find(self) -> Seats | None:
+        if len(self._demand) == 1:
+            chosen = self._seat(self._demand[0], {})
+            return None if chosen is None else (chosen,)
         order = range(len(self._demand))
         if (seats := self._greedy(order, {})) is not None or not self._contested:
             return seats
         for index, group in enumerate(self._demand):
             if group.count == 1:
-                for node, _ in self._candidates(group):
+                for node in self._candidates(group)[0]:
                     if seats := self._greedy(order, {index: (node,)}):
                         return seats
         return self._greedy(order[::-1], {})
 
-    def _candidates(self, group: Group) -> Iterable[tuple[str, int]]:
-        found = self._nodes.room(group, *self._window)
-        if (prefer := self._prefer) is None or (group.nodes is not None and len(group.nodes) == 1):
-            return found
-        return sorted(found, key=lambda candidate: prefer(candidate[0]))
+    def _candidates(self, group: Group, needed: int = UNLIMITED) -> tuple[list[str], list[int]]:
+        """The best nodes for a group, and their room. There may be more than `needed`."""
+        if self._prefer is None or (group.nodes is not None and len(group.nodes) == 1):
+            return self._nodes.room(group, *self._window, needed)
+        rooms = dict(zip(*self._nodes.room(group, *self._window), strict=True))
+        names = sorted(rooms, key=self._prefer)[:needed]
+        return names, [rooms[name] for name in names]
 
     def _greedy(self, order: Sequence[int], seats: dict[int, tuple[str, ...]]) -> Seats | None:
         guests: dict[str, list[Group]] = {name: [self._demand[index]] for index, (name,) in seats.items()}
@@ -49,7 +54,10 @@ class Seating:
     def _seat(self, group: Group, guests: Mapping[str, list[Group]]) -> tuple[str, ...] | None:
         chosen: list[str] = []
         missing = group.count
-        for name, room in self._candidates(group):
+        names, rooms = self._candidates(group, missing + len(guests))
+        if not guests and len(names) == missing == sum(rooms):
+            return tuple(names)
+        for name, room in zip(names, rooms, strict=True):
             if name in guests:
                 self._contested = True
                 room = self._room_beside(group, name, guests[name])

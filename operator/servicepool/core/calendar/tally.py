@@ -1,10 +1,12 @@
 """How many members of one shape fit over time, wherever they sit."""
 
+from collections import defaultdict
 from math import inf
 
-from .gaps import Gaps, Mask
+from .gaps import Gaps
 from .model import Group, Needs
 from .nodes import Nodes
+from .table import Mask
 from .timeline import Timeline
 
 _SEAT: Needs = (("seats", 1),)
@@ -35,11 +37,15 @@ class Tally:
             gaps.follow()
         if gaps is not self._gaps or mask is not self._mask or gaps.log is None:
             return False
-        rises: dict[float, int] = {}
-        for node, (start, end, weight), sign in gaps.log:
+        rises: dict[float, int] = defaultdict(int)
+        for node, old, new in gaps.log:
             if mask is None or mask[node]:
-                rises[start] = rises.get(start, 0) + weight * sign
-                rises[end] = rises.get(end, 0) - weight * sign
+                for start, end, weight in old:
+                    rises[start] -= weight
+                    rises[end] += weight
+                for start, end, weight in new:
+                    rises[start] += weight
+                    rises[end] -= weight
         gaps.log.clear()
         level, since = 0, -inf
         for time in sorted(rises):
