@@ -50,7 +50,8 @@ class Exchange:
         # The instance may have closed an idle connection just as the request was sent.
         may_repeat = link is not None and whole and request.method in _REPEATABLE
         while True:
-            link = link or await lease.members.new_link(destination)
+            if link is None:
+                link = await lease.members.new_link(destination)
             try:
                 await lease.confirm()
                 return await self._answer(link, *await self._ask(link, headers, body, whole=whole))
