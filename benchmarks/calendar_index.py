@@ -134,8 +134,8 @@ def against_slots(cluster: Cluster, layout: str) -> None:
             [partial(slots.earliest, *query) for query in queries],
         )
         print(
-            f"{cluster.name}, {layout}, {len(bookings):,} bookings, {what}: {ours:.0f} µs, slots {theirs:,.0f} µs "
-            f"({np.mean(starts) / SLOT:.0f} retries): {theirs / ours:.1f}x faster"
+            f"{cluster.name}, {layout}, {len(bookings):,} bookings, {what}: {ours:.0f} µs, "
+            f"slots {theirs:,.0f} µs ({np.mean(starts) / SLOT:.0f} retries): {theirs / ours:.1f}x faster"
         )
 
 

@@ -10,6 +10,7 @@ from time import process_time
 
 import click
 
+from servicepool.core.calendar import Group
 from servicepool.simulate.calendar.baselines import Conservative, Easy
 from servicepool.simulate.calendar.replay import CalendarScheduler, Scheduler, replay
 from servicepool.simulate.calendar.report import Report, measure
@@ -23,10 +24,18 @@ def run(log: Log, scheduler: Callable[[int], Scheduler]) -> tuple[Report, float]
     return measure(log.jobs, log.nodes, schedule), seconds
 
 
-def compare(path: Path) -> float:
+def always_seated(nodes: int) -> Scheduler:
+    """Anything else that is booked ahead stops the calendar from counting promises."""
+    scheduler = CalendarScheduler(nodes)
+    scheduler.calendar.book("other", (Group(1, {"cpu": 1}),), (("0",),), 1e12, 1e12 + 1)
+    return scheduler
+
+
+def compare(path: Path, scheduler: Callable[[int], Scheduler], jobs: int | None) -> float:
     """Prints a log's figures, and returns its gain in bounded slowdown."""
     log = read_log(path)
-    (ours, our_seconds), (easy, easy_seconds) = run(log, CalendarScheduler), run(log, Easy)
+    log = log._replace(jobs=log.jobs[:jobs])
+    (ours, our_seconds), (easy, easy_seconds) = run(log, scheduler), run(log, Easy)
     conservative, _ = run(log, Conservative)
     print(f"{path.name}: {len(log.jobs):,} jobs on {log.nodes} nodes")
     print(f"  broken promises {ours['broken_promises']}, overbooked nodes {ours['overbooked_nodes']}")
@@ -52,11 +61,14 @@ def compare(path: Path) -> float:
 
 @click.command(help=__doc__)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-def main(paths: tuple[Path, ...]) -> None:
+@click.option("--jobs", type=click.IntRange(min=1), help="Replay only this many of each log.")
+@click.option("--seated", is_flag=True, help="Give every promise its nodes at once, as in a mixed cluster.")
+def main(paths: tuple[Path, ...], jobs: int | None, seated: bool) -> None:
     logs = [log for path in paths for log in (sorted(path.rglob("*.swf*")) if path.is_dir() else [path])]
     if not logs:
         raise click.UsageError("found no .swf or .swf.gz file")
-    print(f"Mean bounded slowdown, geometric mean: {geometric_mean(map(compare, logs)):.2f}x lower than EASY")
+    gains = [compare(log, always_seated if seated else CalendarScheduler, jobs) for log in logs]
+    print(f"Mean bounded slowdown, geometric mean: {geometric_mean(gains):.2f}x lower than EASY")
 
 
 if __name__ == "__main__":

@@ -168,7 +168,7 @@ def _print(log: "Log", reports: Mapping[str, "Report"]) -> None:
     ]
     _table(["", *map(_NAMES.__getitem__, reports)], [row for row in rows if row[1] != "-"])
     _table(
-        ["Nodes per job", "Jobs", *(_ROWS[key][0] for key in _SIZE_COLUMNS)],
+        ["Nodes", "Jobs", *(_ROWS[key][0] for key in _SIZE_COLUMNS)],
         [
             [size, f"{waits['jobs']:,}", *(_cell(waits, key) for key in _SIZE_COLUMNS)]
             for size, waits in reports["calendar"]["by_size"].items()
@@ -187,7 +187,12 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    table = Table(header[0], *(Column(name, justify="right") for name in header[1:]), box=box.SIMPLE_HEAD)
+    table = Table(
+        header[0],
+        *(Column(name, justify="right", min_width=len(max(name.split(), key=len))) for name in header[1:]),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
     for row in rows:
         table.add_row(*row)
     Console().print(table)

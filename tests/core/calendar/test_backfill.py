@@ -236,3 +236,57 @@ def test_a_withdrawn_job_frees_its_slot():
     for key in range(3):
         backfill.withdraw(key)
     assert (backfill.wake_at(), calendar.earliest(pods(2), 0, inf).start) == (inf, 100)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("mix", MIXES)
+def test_in_a_changing_cluster_every_promise_is_kept_or_reported(mix, seed):
+    (demands, cpu), rng, now = MIXES[mix], random.Random(seed), EPOCH
+    calendar, backfill = machine(8, cpu)
+    calendar.set_node("pool", {"instances": 5})
+    promises, running = {}, ["foreign"]
+    for key in range(150):
+        kind, node = rng.random(), f"n{rng.randrange(8)}"
+        if kind < 0.4:
+            job = Job(
+                key, rng.choice(demands), rng.choice([0, 2, 5, 20, 60, 60, 60, inf]), promise=kind > 0.05
+            )
+            backfill.submit(job, now)
+            promises[key] = backfill.promised(key)
+        elif kind < 0.5 and promises:
+            del promises[gone := rng.choice(list(promises))]
+            backfill.withdraw(gone)
+        elif kind < 0.53:
+            calendar.remove_node(node)
+        elif kind < 0.63:
+            calendar.set_node(node, {"cpu": cpu})
+        elif kind < 0.68:
+            calendar.book(
+                "foreign", pods(1), ((node,),), now + rng.choice([0, 9]), now + rng.choice([30, inf])
+            )
+        elif kind < 0.85:
+            calendar.release(rng.choice(running[-4:]))
+        else:
+            now += rng.expovariate(0.1)  # It may oversleep.
+        if rng.random() < 0.7:
+            starting = started(backfill, now)
+            assert backfill.wake_at() > now
+            running += starting
+            promises = {key: promise for key, promise in promises.items() if key not in starting}
+            if starting and rng.random() < 0.5:
+                assert calendar.overbooked().isdisjoint(starting)
+        if rng.random() < 0.3:
+            broken = backfill.repair(now)
+            for key, promise in promises.items():
+                assert promise is None or key in broken or backfill.promised(key) == promise
+                promises[key] = backfill.promised(key)
+            assert calendar.overbooked().isdisjoint(promises)
+    calendar.check_invariants()
+
+
+def test_a_promise_has_all_its_seats_when_they_are_asked_for():
+    calendar, backfill = machine(2)
+    calendar.set_node("pool", {"instances": 1})
+    for key in range(4):
+        backfill.submit(Job(key, pods(2) + INSTANCE, 10), 0)
+    assert calendar.booking(3) == (pods(2) + INSTANCE, (("n0", "n1"), ("pool",)), 30, 40)

@@ -91,7 +91,7 @@ class Backfill:
         return self._plan.slots[0][0] if self._plan.slots else inf
 
     def finished(self, holder: str, ran_seconds: float, duration: float | None = None) -> None:
-        """Learns from a run. `duration` is what it asked for; by default, as the holder's last start."""
+        """Learns from a run. `duration` is what it asked for; by default, as the holder's last job."""
         self._policy.finished(holder, ran_seconds, duration)
 
     def repair(self, now: float) -> list[Hashable]:
@@ -182,7 +182,6 @@ class Backfill:
     def _start(self, waiter: Waiter, end: float, prefer: Prefer | None) -> Seats | None:
         if (seats := self._plan.start(waiter, end, prefer)) is not None:
             self._leave(waiter)
-            self._policy.started(waiter.job)
         return seats
 
     def _start_promised(self, now: float, prefer: Prefer | None) -> Iterator[tuple[Hashable, Seats]]:

@@ -83,8 +83,7 @@ class Calendar:
         return touched
 
     def booking(self, key: Hashable) -> Booking | None:
-        if key not in self._bookings:
-            self._settle()
+        self._settle()
         return self._bookings.get(key)
 
     def upcoming(self) -> Iterator[Hashable]:

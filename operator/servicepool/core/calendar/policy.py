@@ -35,6 +35,7 @@ class Policy:
 
     def joined(self, waiter: Waiter) -> None:
         self._recent_areas.append(waiter.area)
+        _remember(self._last_duration, waiter.job.holder, waiter.job.duration)
         if (duration := waiter.job.duration) < inf:
             self._arrivals += 1
             self._usual_duration += (duration - self._usual_duration) / min(self._arrivals, _USUAL_OVER)
@@ -43,9 +44,6 @@ class Policy:
     def left(self, waiter: Waiter) -> None:
         if waiter.job.duration < inf:
             self._backlog -= waiter.area
-
-    def started(self, job: Job) -> None:
-        _remember(self._last_duration, job.holder, job.duration)
 
     def finished(self, holder: str, ran: float, duration: float | None) -> None:
         duration = duration or self._last_duration.get(holder, inf)

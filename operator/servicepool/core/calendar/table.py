@@ -37,9 +37,9 @@ class Table:
 
     def _grow(self) -> None:
         columns = (self._start, self._end, self._weight, self._node, self._span, self._length)
-        grown = [np.resize(column, 2 * self._size + 64) for column in columns]
+        grown: list[Any] = [np.resize(column, 2 * self._size + 64) for column in columns]
         self._start, self._end, self._weight, self._node, self._span, self._length = grown
-        self._cells: list[Any] = [column.data for column in grown]  # far quicker to write than arrays
+        self._cells = [column.data for column in grown]  # far quicker to write than arrays
 
     def replace(self, rows: list[int], node: int, gaps: list[Gap]) -> list[int]:
         """Puts a node's gaps in place of these rows, and returns theirs."""
@@ -141,6 +141,6 @@ class Table:
         return float(starts[first]) if enough[first := enough.argmax()] else inf
 
 
-def _least(keys: _Times, most: int) -> _Rows:
+def _least(keys: NDArray[Any], most: int) -> _Rows:
     """The places of the smallest keys, in order."""
-    return keys.argmin(keepdims=True) if most == 1 and len(keys) else keys.argsort(kind="stable")[:most]
+    return np.array([keys.argmin()]) if most == 1 and len(keys) else keys.argsort(kind="stable")[:most]

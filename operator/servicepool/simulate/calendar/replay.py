@@ -37,11 +37,11 @@ class CalendarScheduler:
     """The operator's calendar and backfill policy, on nodes that each hold one member."""
 
     def __init__(self, nodes: int) -> None:
-        self._calendar = Calendar()
-        self._backfill = Backfill(self._calendar)
+        self.calendar = Calendar()
+        self._backfill = Backfill(self.calendar)
         self._demands: dict[int, tuple[Group]] = {}
         for node in range(nodes):
-            self._calendar.set_node(str(node), {"cpu": 1})
+            self.calendar.set_node(str(node), {"cpu": 1})
         self.wake_at = self._backfill.wake_at
 
     def submit(self, key: int, job: LoggedJob, now: float) -> float:
@@ -53,8 +53,8 @@ class CalendarScheduler:
         return nan if promised is None else promised
 
     def finish(self, key: int, job: LoggedJob, now: float) -> None:
-        self._calendar.advance(now)
-        self._calendar.release(key)
+        self.calendar.advance(now)
+        self.calendar.release(key)
         self._backfill.finished(job.user, job.run, job.requested)
 
     def start_due(self, now: float) -> Started:
