@@ -175,7 +175,8 @@ spec:
                       path:
                         description: The path of the POST.
                         maxLength: 1024
-                        pattern: ^/[-A-Za-z0-9_~/.?=&]*$
+                        minLength: 1
+                        pattern: ^(/[-\w~]+(\.[-\w~]+)*)*/?(\?[-\w~.=&]*)?$
                         type: string
                       port:
                         x-kubernetes-int-or-string: true
@@ -199,7 +200,8 @@ spec:
                       path:
                         description: The path of the POST.
                         maxLength: 1024
-                        pattern: ^/[-A-Za-z0-9_~/.?=&]*$
+                        minLength: 1
+                        pattern: ^(/[-\w~]+(\.[-\w~]+)*)*/?(\?[-\w~.=&]*)?$
                         type: string
                       port:
                         x-kubernetes-int-or-string: true
@@ -289,6 +291,15 @@ spec:
                       rule: self.matches('[1-9]')
                     description: The longest that a lease may last, renewals included; 24h by default, or defaultDuration
                       if longer.
+                  idleTimeout:
+                    maxLength: 40
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be longer than zero
+                      rule: self.matches('[1-9]')
+                    description: End a lease that has had no traffic through the gateway for this long.
                 type: object
                 x-kubernetes-validations:
                 - message: defaultDuration must not be longer than maxDuration
@@ -718,7 +729,8 @@ spec:
                       path:
                         description: The path of the POST.
                         maxLength: 1024
-                        pattern: ^/[-A-Za-z0-9_~/.?=&]*$
+                        minLength: 1
+                        pattern: ^(/[-\w~]+(\.[-\w~]+)*)*/?(\?[-\w~.=&]*)?$
                         type: string
                       port:
                         x-kubernetes-int-or-string: true
@@ -742,7 +754,8 @@ spec:
                       path:
                         description: The path of the POST.
                         maxLength: 1024
-                        pattern: ^/[-A-Za-z0-9_~/.?=&]*$
+                        minLength: 1
+                        pattern: ^(/[-\w~]+(\.[-\w~]+)*)*/?(\?[-\w~.=&]*)?$
                         type: string
                       port:
                         x-kubernetes-int-or-string: true
@@ -811,6 +824,9 @@ spec:
                   heartbeat:
                     type: string
                     description: The lease ends after three of these without a heartbeat.
+                  idleTimeout:
+                    type: string
+                    description: The lease ends after this long without traffic through the gateway.
                   labels:
                     additionalProperties:
                       type: string
@@ -839,6 +855,9 @@ spec:
                   duration:
                     type: string
                     description: What the holder last asked for.
+                  preparing:
+                    type: boolean
+                    description: Set until the onLease hook is known to have succeeded.
                 required:
                 - id
                 - grantedAt
@@ -933,6 +952,8 @@ spec:
                       - Released
                       - Expired
                       - HeartbeatMissed
+                      - Unused
+                      - Preempted
                       - Abandoned
                       - HookFailed
                       - MemberFailed
@@ -1188,6 +1209,9 @@ spec:
                   heartbeat:
                     type: string
                     description: The lease ends after three of these without a heartbeat.
+                  idleTimeout:
+                    type: string
+                    description: The lease ends after this long without traffic through the gateway.
                   labels:
                     additionalProperties:
                       type: string

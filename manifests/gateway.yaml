@@ -55,7 +55,7 @@ spec:
       labels: *labels
     spec:
       serviceAccountName: servicepool-gateway
-      priorityClassName: system-cluster-critical  # or the pools' own pods could preempt it
+      priorityClassName: servicepool-system
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}

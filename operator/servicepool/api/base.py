@@ -59,6 +59,11 @@ def complaints(error: ValidationError) -> list[tuple[str, str]]:
     ]
 
 
+def describe(error: ValidationError, within: str = "") -> str:
+    faults = complaints(error)[:10]
+    return "; ".join(f"{'.'.join(filter(None, (within, field[:300])))}: {why}" for field, why in faults)
+
+
 def _seconds(value: object) -> float:
     if isinstance(value, str):
         return spelling.parse_duration(value)
@@ -102,7 +107,7 @@ Labels = Annotated[
         Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9][-A-Za-z0-9_./]*$")],
         Annotated[str, Field(max_length=63, pattern=r"^[-A-Za-z0-9_.]*$")],
     ],
-    Field(max_length=32, json_schema_extra={"x-closed": True}),
+    Field(max_length=32),
 ]
 Opaque = Annotated[
     Mapping[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})

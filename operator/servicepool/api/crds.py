@@ -195,7 +195,7 @@ def _structural(schema: Json, definitions: Json, is_status: bool) -> Json:
         return _structural(options[0] | node, definitions, is_status)
     if reference := node.pop("$ref", None):
         return _structural(definitions[reference.rpartition("/")[2]] | node, definitions, is_status)
-    for key in ("title", "propertyNames", "x-closed"):
+    for key in ("title", "propertyNames"):
         node.pop(key, None)
     if not isinstance(node.get("default"), str | int | float):
         node.pop("default", None)

@@ -9,7 +9,15 @@ from servicepool.api.pool import Access, Blueprint, FailurePolicy, Hooks, Member
 
 Phase = Literal["Pending", "Warming", "Idle", "Leased", "Resetting", "Terminating", "Failed"]
 EndReason = Literal[
-    "Released", "Expired", "HeartbeatMissed", "Abandoned", "HookFailed", "MemberFailed", "InstanceDeleted"
+    "Released",
+    "Expired",
+    "HeartbeatMissed",
+    "Unused",
+    "Preempted",
+    "Abandoned",
+    "HookFailed",
+    "MemberFailed",
+    "InstanceDeleted",
 ]
 
 
@@ -83,6 +91,8 @@ class LeaseSummary(Model):
     expires_at: Time
     heartbeat: Duration | None = None
     """The lease ends after three of these without a heartbeat."""
+    idle_timeout: Duration | None = None
+    """The lease ends after this long without traffic through the gateway."""
     labels: dict[str, str] | None = None
     claim: str | None = None
     """The ServiceClaim that holds the lease, if one does."""
@@ -102,6 +112,8 @@ class LeaseRecord(LeaseSummary):
     """A hash of the request's body."""
     duration: Duration | None = None
     """What the holder last asked for."""
+    preparing: bool | None = None
+    """Set until the onLease hook is known to have succeeded."""
 
     def summary(self) -> LeaseSummary:
         return LeaseSummary.model_construct(

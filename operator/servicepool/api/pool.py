@@ -61,7 +61,8 @@ _PortReference = Annotated[int | str, WithJsonSchema({"x-kubernetes-int-or-strin
 
 
 class Hook(Model):
-    path: str = Field(max_length=1024, pattern=r"^/[-A-Za-z0-9_~/.?=&]*$")
+    # No `..`: from outside the cluster, a hook is called under a path of the API server.
+    path: str = Field(min_length=1, max_length=1024, pattern=r"^(/[-\w~]+(\.[-\w~]+)*)*/?(\?[-\w~.=&]*)?$")
     """The path of the POST."""
     port: _PortReference | None = None
     """A container port's name or number; the leader's first by default. Members without it are not called."""
@@ -117,6 +118,8 @@ class LeaseTerms(Model):
     """The length of a lease that asks for none; 1h by default, or maxDuration if that is shorter."""
     max_duration: PositiveDuration | None = None
     """The longest that a lease may last, renewals included; 24h by default, or defaultDuration if longer."""
+    idle_timeout: PositiveDuration | None = None
+    """End a lease that has had no traffic through the gateway for this long."""
 
     @property
     def usual(self) -> float:

@@ -1,0 +1,219 @@
+"""One leader's term: a fresh broker, fed from a consistent listing, and what carries out its decisions."""
+
+import asyncio
+import logging
+import random
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import aiohttp
+
+from servicepool.api import kinds, names
+from servicepool.api.base import Json
+from servicepool.api.http import Problem, problem
+from servicepool.controllers.context import Context
+from servicepool.controllers.election import Term
+from servicepool.controllers.hooks import Hooks
+from servicepool.controllers.instances import Instances
+from servicepool.controllers.intake import Intake
+from servicepool.controllers.mirror import Mirror, key_of
+from servicepool.controllers.placeholders import Placeholders
+from servicepool.controllers.statuses import Statuses
+from servicepool.controllers.tasks import Reconciler, Tasks, persist
+from servicepool.controllers.templates import Templates
+from servicepool.controllers.watching import WATCHED, Watches
+from servicepool.core import effects, events
+from servicepool.core.broker import Broker
+from servicepool.core.facts import Key
+from servicepool.kube.api import KubeApi
+from servicepool.kube.config import Connection
+from servicepool.kube.keys import Keys
+
+_RESYNC = 600.0
+_PAUSE = 3.0  # a gap this long between two checks means that the process was not running
+_FAILOVER = problem(
+    "Unavailable", "The leader is changing. Repeat the request with the same Idempotency-Key."
+)
+log = logging.getLogger(__name__)
+
+
+class Runtime:
+    def __init__(
+        self, connection: Connection, keys: Keys, term: Term, watches: Watches, gateway: str | None
+    ) -> None:
+        self._term, self._watches = term, watches
+        self._loop, self._tasks = asyncio.get_running_loop(), Tasks()
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_at = float("inf")
+        self._callers: set[asyncio.Future[effects.Held | Problem]] = set()
+        self._reachable, self._checked_at = True, time.monotonic()
+        self._stale: set[kinds.Kind] = set()
+        self.broker = Broker(term.epoch, random.SystemRandom(), gateway)
+        self._mirror = Mirror(lambda *seen: self._intake.seen(*seen), lambda *gone: self._intake.gone(*gone))
+        self._api = KubeApi(connection, self._only_in_term)
+        self._context = context = Context(self._api, keys, self.broker, self._mirror, self._tasks, self.tell)
+        self._placeholders, self._hooks = Placeholders(context), Hooks(context)
+        self._instances = Instances(context, self._placeholders)
+        self._templates, self._statuses = Templates(context), Statuses(context)
+        self._intake: Intake = Intake(context, self._templates, self._statuses, self._placeholders)
+        self._relists = Reconciler(self._tasks, self._relist, 1)
+
+    @property
+    def serving(self) -> bool:
+        return self._context.synced and self._term.valid
+
+    @property
+    def current(self) -> bool:
+        """Whether what it knows is being kept up to date."""
+        return self.serving and self._term.renewing and self._watches.healthy and not self._stale
+
+    def pools(self) -> list[Key]:
+        return self._mirror.keys(kinds.POOL)
+
+    async def _only_in_term(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        if not self._term.valid:
+            raise aiohttp.ClientConnectionError("this replica's term is over")
+        return await send(request)
+
+    async def run(self) -> None:
+        while not self._watches.healthy:  # noqa: ASYNC110 - a listing is only of use with a watch behind it
+            await asyncio.sleep(0.02)
+        self._watches.on_gap = self._note_gap
+        await self._find_priority_classes()
+        early: list[tuple[kinds.Kind, str, Json]] = []
+        self._watches.on_event = lambda *event: early.append(event)
+        for kind in WATCHED:
+            await persist(partial(self._mirror.relist, self._api, kind))
+        self._watches.on_event = self._on_event
+        for event in early:
+            self._on_event(*event)
+        self._context.synced = True
+        self.tell(events.Synced())
+        for key in set(self._mirror.keys(kinds.RECORD)) - set(self.pools()):
+            self._templates.save_record(key)
+        log.info("leading, in term %d", self._term.epoch)
+        self._tasks.spawn(self._resync())
+        while True:
+            await asyncio.sleep(0.5)
+            self._check_reach()
+
+    def _check_reach(self) -> None:
+        """No lease ends for heartbeats that could not have been taken."""
+        now = time.monotonic()
+        paused, self._checked_at = now - self._checked_at > _PAUSE, now
+        if self._context.synced and (paused or self._reachable != self.current):
+            self._reachable = self.current
+            self.tell(events.Reachable(self._reachable))
+
+    async def _find_priority_classes(self) -> None:
+        for name in (names.PRIORITY_CLASS, names.RESERVED_PRIORITY_CLASS, names.PLACEHOLDER_PRIORITY_CLASS):
+            exists = await persist(partial(self._api.get, kinds.PRIORITY_CLASS, None, name))
+            (self._context.priority_classes.add if exists else self._context.priority_classes.discard)(name)
+
+    async def _resync(self) -> None:
+        """Mends what is not watched, and whatever a watch may have missed."""
+        while True:
+            await asyncio.sleep(_RESYNC)
+            await self._find_priority_classes()
+            for kind in WATCHED:
+                self._relists.request(kind)
+            for key in self.pools():
+                self._templates.check_pool(key)
+
+    def _on_event(self, kind: kinds.Kind, type_: str, obj: Json) -> None:
+        if type_ == "DELETED":
+            self._mirror.gone(kind, key_of(obj), obj["metadata"]["uid"])
+        else:
+            self._mirror.seen(kind, obj)
+
+    def _note_gap(self, kind: kinds.Kind) -> None:
+        self._stale.add(kind)
+        self._relists.request(kind)
+
+    async def _relist(self, kind: kinds.Kind) -> bool:
+        if not self._context.synced:
+            return False
+        await self._mirror.relist(self._api, kind)
+        self._stale.discard(kind)
+        return True
+
+    async def close(self) -> None:
+        self._watches.on_event = self._watches.on_gap = None
+        if self.serving:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._templates.save_records(), 1)
+        self._context.synced = False
+        await self._tasks.close()
+        if self._timer:
+            self._timer.cancel()
+        for caller in self._callers:
+            if not caller.done():
+                caller.set_result(_FAILOVER)
+        await self._hooks.close()
+        await self._api.session.close()
+
+    async def ask(
+        self, request: Callable[[events.Ticket], events.Event], identity: Key | None = None
+    ) -> effects.Held | Problem:
+        if not self.serving:
+            return _FAILOVER
+        ticket: asyncio.Future[effects.Held | Problem] = self._loop.create_future()
+        self._callers.add(ticket)
+        try:
+            self.tell(request(ticket))
+            return await asyncio.shield(ticket)
+        except asyncio.CancelledError:
+            answer = ticket.result() if ticket.done() else None
+            if identity:
+                granted = answer.lease.id if isinstance(answer, effects.Held) else None
+                self.tell(events.CallerGone(ticket, identity, granted))
+            raise
+        finally:
+            self._callers.discard(ticket)
+
+    def tell(self, event: events.Event) -> None:
+        if self._tasks.closed or not self._term.valid:
+            return
+        try:
+            decided = self.broker.handle(event, time.time())
+        except Exception:
+            log.exception("the broker failed on %s", type(event).__name__)
+            decided = []
+        for effect in decided:
+            self._carry_out(effect)
+        if (at := self.broker.wake_at()) < self._timer_at:
+            if self._timer:
+                self._timer.cancel()
+            self._timer_at = at
+            self._timer = self._loop.call_later(min(max(at - time.time(), 0.001), 3600), self._tick)
+
+    def _tick(self) -> None:
+        self._timer, self._timer_at = None, float("inf")
+        self._check_reach()
+        self.tell(events.Tick())
+
+    def _carry_out(self, effect: effects.Effect) -> None:
+        match effect:
+            case effects.Answer(asyncio.Future() as ticket, result):
+                if not ticket.done():
+                    ticket.set_result(result)
+            case effects.WriteInstance():
+                self._tasks.spawn(self._instances.write(effect))
+            case effects.Publish(kinds.RECORD, key):
+                self._templates.save_record(key)
+            case effects.Publish(kind, key):
+                self._statuses.request(kind, key)
+            case effects.CreateInstance():
+                self._tasks.spawn(self._instances.create(effect))
+            case effects.CreatePods():
+                self._tasks.spawn(self._instances.create_pods(effect))
+            case effects.Delete():
+                self._tasks.spawn(self._instances.delete(effect))
+            case effects.CallHook():
+                self._tasks.spawn(self._hooks.call(effect))
+            case effects.ShowDemand():
+                self._placeholders.show(effect)

@@ -1,0 +1,133 @@
+"""kopf's part: it watches each kind, and hands every event to whoever leads."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import kopf
+
+from servicepool.api import kinds
+from servicepool.api.base import Json
+from servicepool.kube.api import open_session
+from servicepool.kube.config import Connection
+
+# In the order of listing. What an object refers to comes after it, or is not needed to understand it.
+WATCHED = (
+    kinds.NODE,
+    kinds.NAMESPACE,
+    kinds.QOS_CLASS,
+    kinds.INSTANCE,
+    kinds.POD,
+    kinds.RECORD,
+    kinds.POOL,
+    kinds.RESERVATION,
+    kinds.CLAIM,
+    kinds.AVAILABILITY_CHECK,
+)
+_BY_PATH = {kind.path(): kind for kind in WATCHED}
+
+
+class _NoDiffBase(kopf.DiffBaseStorage):
+    """Only raw events are used, so kopf need not work out what changed."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        return None
+
+
+class Watches:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._live: set[kinds.Kind] = set()
+        self._relisted: set[kinds.Kind] = set()
+        self.on_event: Callable[[kinds.Kind, str, Json], None] | None = None
+        self.on_gap: Callable[[kinds.Kind], None] | None = None
+        """kopf has relisted, which loses the deletions since its last watch."""
+
+    @property
+    def healthy(self) -> bool:
+        return len(self._live) == len(WATCHED)
+
+    async def _note(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        """kopf does not say when it lists or whether it watches, but its requests do."""
+        kind = next((kind for path, kind in _BY_PATH.items() if request.url.path.endswith(path)), None)
+        if kind is None:
+            return await send(request)
+        if "watch" not in request.url.query:
+            self._live.discard(kind)
+            self._relisted.add(kind)
+            return await send(request)
+        try:
+            response = await send(request)
+        except BaseException:
+            self._live.discard(kind)
+            raise
+        (self._live.add if response.ok else self._live.discard)(kind)
+        if response.ok and kind in self._relisted:
+            self._relisted.discard(kind)
+            if self.on_gap:
+                self.on_gap(kind)
+        return response
+
+    def _registry(self, session: aiohttp.ClientSession) -> kopf.OperatorRegistry:
+        registry = kopf.OperatorRegistry()
+
+        @kopf.on.login(registry=registry)
+        async def login(**_: Any) -> kopf.AiohttpSession:
+            return kopf.AiohttpSession(server=self._connection.server, aiohttp_session=session)
+
+        def forward(kind: kinds.Kind) -> None:
+            group, _, version = kind.api_version.rpartition("/")
+
+            @kopf.on.event(
+                group=group, version=version, plural=kind.plural, id=kind.plural, registry=registry
+            )
+            async def handler(event: kopf.RawEvent, **_: Any) -> None:
+                if self.on_event and event["type"]:  # its listings are left out: ours take their place
+                    self.on_event(kind, event["type"], dict(event["object"]))
+
+        for kind in WATCHED:
+            forward(kind)
+        return registry
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[list[asyncio.Task[Any]]]:
+        """Gives kopf's tasks, none of which should ever end."""
+        settings = kopf.OperatorSettings()
+        settings.posting.enabled = False
+        settings.scanning.disabled = True
+        settings.persistence.diffbase_storage = _NoDiffBase()
+        settings.watching.server_timeout = 300
+        settings.watching.connect_timeout = 10
+        settings.watching.chunk_size = 500
+        settings.queueing.exit_timeout = 0.1
+        settings.networking.error_backoffs = _Forever()
+        async with open_session(self._connection, self._note) as session:
+            registry = self._registry(session)
+            # kopf.operator() would wait for, then cancel, every task that was created after it started.
+            tasks = list(
+                await kopf.spawn_tasks(
+                    registry=registry, settings=settings, standalone=True, clusterwide=True
+                )
+            )
+            try:
+                yield tasks
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks, timeout=2)
+
+
+class _Forever:
+    def __iter__(self) -> Any:
+        return itertools.chain((0.2, 0.5), itertools.repeat(1))

@@ -1,0 +1,243 @@
+"""The one place where things are decided. It does no I/O: events go in, and effects come out."""
+
+from collections.abc import Iterator
+from math import inf
+from random import Random
+
+from servicepool.api import kinds
+from servicepool.api.base import Model, condition
+from servicepool.api.http import InstanceSummary, Lease, Problem, problem
+from servicepool.api.instance import EndedLease
+from servicepool.api.qos import QoSClassStatus
+from servicepool.api.record import RecordSpec
+from servicepool.api.reservation import Availability, AvailabilityQuery
+from servicepool.core import events
+from servicepool.core.effects import Effect, Held
+from servicepool.core.facts import Key
+from servicepool.core.leasing import (
+    admission,
+    claims,
+    endpoints,
+    grants,
+    invariants,
+    inventory,
+    lifecycle,
+    observations,
+    pools,
+    promises,
+    requests,
+    reservations,
+    serving,
+    stock,
+    windows,
+)
+from servicepool.core.leasing.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
+from servicepool.core.leasing.world import Subject, World
+
+_TIMERS_PER_TICK = 8
+_WRITE_BACKOFF = 5.0
+
+
+class Broker:
+    def __init__(self, epoch: int, random: Random, gateway_address: str | None = None) -> None:
+        self._world = World(epoch, random, gateway_address)
+
+    def handle(self, event: events.Event, now: float) -> list[Effect]:
+        world = self._world
+        world.now = max(world.now, now)
+        world.ledger.advance(world.now)
+        self._take_in(event)
+        if not world.synced:
+            return []
+        while world.touched:
+            subject = next(iter(world.touched))
+            del world.touched[subject]
+            self._reconcile(subject)
+        effects, world.effects = world.effects, []
+        return effects
+
+    def wake_at(self) -> float:
+        """When to send a Tick. After an error, at once: other subjects may still be waiting their turn."""
+        world = self._world
+        return (
+            inf if not world.synced else world.now if world.touched or world.effects else world.timers.next()
+        )
+
+    def check_invariants(self) -> None:
+        invariants.check(self._world)
+
+    def _take_in(self, event: events.Event) -> None:
+        world = self._world
+        match event:
+            case events.Acquire():
+                requests.acquire(world, event)
+            case events.InstanceSeen():
+                observations.instance_seen(world, event)
+            case (
+                events.WriteSettled()
+                | events.PodsCreated()
+                | events.HookAnswered()
+                | events.InstanceRefused()
+            ):
+                if instance := world.instances.get(event.key):
+                    self._take_outcome(instance, event)
+            case events.PodSeen(pod):
+                observations.pod_seen(world, pod)
+            case events.Tick():
+                for _ in range(_TIMERS_PER_TICK):
+                    if (subject := world.timers.pop(world.now)) is not None:
+                        world.touch(subject)
+            case events.Renew():
+                requests.renew(world, event)
+            case events.Release():
+                requests.release(world, event)
+            case events.CallerGone():
+                requests.caller_gone(world, event)
+            case events.ClaimSeen():
+                claims.seen(world, event)
+            case events.Gone(kind, key, uid):
+                self._take_deletion(kind, key, uid)
+            case events.NodeSeen(node):
+                observations.node_seen(world, node)
+            case events.PoolSeen():
+                pools.seen(world, event)
+            case events.ReservationSeen():
+                reservations.seen(world, event)
+            case events.TemplateChecked(key, outcome):
+                observations.template_checked(world, key, outcome)
+            case events.ClassSeen(name, spec):
+                world.classes[name] = spec
+                self._retune(name)
+            case events.Reachable(reachable):
+                world.reachable_since = world.now if reachable else None
+                if reachable:
+                    world.touched.update(dict.fromkeys(world.leases.values()))
+                    world.touched.update(dict.fromkeys(world.claims.values()))
+            case events.Synced():
+                self._begin()
+
+    def _take_outcome(self, instance: Instance, event: events.Event) -> None:
+        world = self._world
+        match event:
+            case events.WriteSettled(_, refusal):
+                instance.writing = False
+                if refusal:
+                    instance.write_after = world.now + _WRITE_BACKOFF
+            case events.HookAnswered(_, ("onLease", use), failure) if use == instance.status.uses:
+                grants.hook_answered(world, instance, failure)
+            case events.HookAnswered(_, ("reset", use), failure) if use == instance.status.uses:
+                lifecycle.reset_answered(world, instance, failure)
+            case events.PodsCreated(_, refusal):
+                instance.launch = "created"
+                if refusal and not instance.retirement and not instance.deleted:
+                    observations.launch_refused(world, instance, refusal)
+            case events.InstanceRefused(_, message) if instance.uid is None:
+                observations.launch_refused(world, instance, message)
+                observations.instance_gone(world, instance)
+        world.touch(instance)
+
+    def _take_deletion(self, kind: kinds.Kind, key: Key, uid: str) -> None:
+        world = self._world
+        if kind == kinds.POD:
+            observations.pod_gone(world, uid)
+        elif kind == kinds.INSTANCE and (instance := world.by_uid.get(uid)):
+            observations.instance_gone(world, instance)
+        elif kind == kinds.CLAIM and (claim := world.claim_of.get((key[0], uid))):
+            claims.gone(world, claim)
+        elif kind == kinds.NODE:
+            observations.node_gone(world, key[1])
+        elif kind == kinds.POOL and (pool := world.pools.get(key)) and pool.uid == uid:
+            pools.gone(world, pool)
+        elif kind == kinds.RESERVATION and (reservation := world.reservations.get(key)):
+            reservations.gone(world, reservation)
+        elif kind == kinds.QOS_CLASS and key[1] in world.classes:
+            del world.classes[key[1]]
+            self._retune(key[1])
+
+    def _retune(self, qos_class: str) -> None:
+        for shape in self._world.shapes():
+            if shape.qos_class == qos_class:
+                pools.retune(self._world, shape)
+        self._world.publish(kinds.QOS_CLASS, ("", qos_class))
+        self._world.room_was_freed()
+
+    def _begin(self) -> None:
+        """What earlier leaders promised goes back into the calendar before anything new is decided."""
+        world = self._world
+        world.synced, world.reachable_since = True, world.now
+        for instance in world.instances.values():
+            inventory.classify(world, instance)
+        for reservation in list(world.reservations.values()):
+            reservations.restore(world, reservation)
+        promised = [claim for claim in world.claims.values() if claim.status.booked_from]
+        for claim in sorted(promised, key=lambda claim: claim.status.booked_from or 0):
+            claims.reconcile(world, claim)
+        rest = world.touched
+        world.touched = dict.fromkeys([*world.instances.values(), *world.reservations.values()])
+        world.touched |= dict.fromkeys(sorted(world.claims.values(), key=lambda claim: claim.created)) | rest
+
+    def _reconcile(self, subject: Subject) -> None:
+        world = self._world
+        match subject:
+            case Instance():
+                if subject.standing:
+                    lifecycle.reconcile(world, subject)
+            case Shape():
+                stock.reconcile(world, subject)
+            case Waiter():
+                serving.reconcile(world, subject)
+            case Claim():
+                claims.reconcile(world, subject)
+            case Reservation():
+                reservations.reconcile(world, subject)
+            case Pool():
+                pools.reconcile(world, subject)
+            case "serve":
+                serving.serve(world)
+            case "repair":
+                promises.repair(world)
+            case "room":
+                world.touched.update(world.wanting_room)
+                world.wanting_room.clear()
+
+    def view(self, kind: kinds.Kind, key: Key) -> Model | None:
+        """The status that an object should have."""
+        world = self._world
+        if kind == kinds.CLAIM and (claim := world.claims.get(key)):
+            return claim.status if claim.status.conditions else None
+        if kind == kinds.POOL and (pool := world.pools.get(key)) and pool.uid:
+            return pools.view(world, pool)
+        if kind == kinds.RESERVATION and (reservation := world.reservations.get(key)):
+            return reservations.view(world, reservation)
+        if kind == kinds.QOS_CLASS and key[1] in world.classes:
+            return QoSClassStatus(conditions=(condition("Ready", True, "InEffect", "Pools may name it."),))
+        return None
+
+    def record(self, key: Key) -> tuple[bool, RecordSpec | None]:
+        """Whether a pool's record is needed, and what it should say if that is known."""
+        pool = self._world.pools.get(key)
+        return (pools.is_needed(pool), pools.record(pool)) if pool else (False, None)
+
+    def lease(self, namespace: str, lease_id: str) -> Held | EndedLease | None:
+        if instance := endpoints.leased_instance(self._world, namespace, lease_id):
+            return endpoints.held(instance)
+        ended = self._world.endings.get((namespace, lease_id))
+        return ended if ended and ended.id == lease_id else None
+
+    def leases(self, namespace: str, holder: str) -> Iterator[Lease]:
+        return requests.leases(self._world, namespace, holder)
+
+    def instances(self, key: Key) -> Iterator[InstanceSummary] | None:
+        pool = self._world.pools.get(key)
+        return requests.instances(pool) if pool else None
+
+    def availability(self, key: Key, query: AvailabilityQuery, now: float) -> Availability | Problem:
+        world = self._world
+        world.now = max(world.now, now)
+        shape = admission.shape_for(world, key, query.qos_class)
+        if isinstance(shape, Problem):
+            return shape
+        if shape.usable is None:
+            trouble = shape.pool and shape.pool.trouble
+            return problem("Refused", trouble.message if trouble else "The pool's template is being checked.")
+        return windows.availability(world, shape, query)

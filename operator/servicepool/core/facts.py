@@ -1,0 +1,69 @@
+"""What the broker knows of nodes and pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from servicepool.core.calendar import Resources
+
+Key = tuple[str, str]
+"""A namespace and a name."""
+
+
+class Trouble(NamedTuple):
+    """What a condition says."""
+
+    reason: str
+    message: str
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    name: str
+    allocatable: Resources
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Pod:
+    uid: str
+    node: str | None
+    """Where it is bound."""
+    resources: Resources
+    priority: int = 0
+    finished: bool = False
+    """It uses no resources any more."""
+
+    # The rest is known only of an instance's members.
+    owner: str | None = None
+    """The instance's UID."""
+    owner_key: Key = ("", "")
+    name: str = ""
+    rank: int = 0
+    pinned_to: str | None = None
+    termination: int = 0
+    ip: str | None = None
+    ports: Mapping[str, int] = field(default_factory=dict)
+    ready: bool = False
+    deleting: bool = False
+    restarts: int = 0
+    """Of its main containers."""
+    refusal: str | None = None
+    """Why the scheduler will not place it."""
+    trouble: Trouble | None = None
+    """Why it cannot start, or how it last failed."""
+    last_words: str = ""
+    """The end of a failed container's log."""
+
+    @property
+    def incarnation(self) -> str:
+        return f"{self.uid}/{self.restarts}"

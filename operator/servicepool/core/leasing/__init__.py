@@ -1,0 +1,1 @@
+"""The parts of the broker: instances, waiters, leases, claims and reservations."""

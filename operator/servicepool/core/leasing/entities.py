@@ -1,0 +1,276 @@
+"""The things that the broker keeps track of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from math import ceil, inf
+from typing import Literal, NamedTuple, get_args
+
+from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
+from servicepool.api.http import Problem
+from servicepool.api.instance import EndReason, InstanceSpec, InstanceStatus, LeaseRecord
+from servicepool.api.pool import PoolSpec
+from servicepool.api.record import Recipe
+from servicepool.api.reservation import BookingRecord, ReservationSpec
+from servicepool.core.calendar import Demand
+from servicepool.core.events import Ticket
+from servicepool.core.facts import Key, Pod, Trouble
+from servicepool.core.leasing.ledger import Footing
+from servicepool.core.leasing.lines import Lines
+from servicepool.core.sizing import Plan, Sizer
+
+Standing = Literal["idle", "warming", "held", "leased", "leaving"]
+"""Idle and warming instances are the spares. A held one is kept for a waiter or a reservation."""
+
+_UNKNOWN_WARMUP = 30.0
+
+
+@dataclass(eq=False)
+class Pool:
+    key: Key
+    uid: str | None = None
+    """None if the pool does not exist, though its leases may."""
+    spec: PoolSpec | None = None
+    trouble: Trouble | None = None
+    shapes: dict[str, Shape] = field(default_factory=dict)
+
+    @property
+    def limit_node(self) -> str:
+        """Counts instances against maxInstances. No real node has a slash in its name."""
+        return "pool/" + "/".join(self.key)
+
+
+@dataclass(eq=False)
+class Shape:
+    """One class of one pool; or an instance with its own template, which has no pool."""
+
+    pool: Pool | None
+    qos_class: str = ""
+    sizer: Sizer | None = None
+    """None unless the pool offers this class."""
+    recipe: Recipe | None = None
+    serving: Recipe | None = None
+    """The last recipe that gave a ready instance."""
+    instances: dict[Standing, dict[Instance, None]] = field(
+        default_factory=lambda: {standing: {} for standing in get_args(Standing)}
+    )
+    trials: dict[Instance, None] = field(default_factory=dict)
+    """Instances that have never been ready."""
+    queued: Lines[Waiter] = field(default_factory=Lines)
+    seated: dict[Waiter, None] = field(default_factory=dict)
+    """Waiters whose instance is on its way."""
+    reservations: dict[Reservation, None] = field(default_factory=dict)
+
+    trouble: Trouble | None = None
+    failures: int = 0
+    retry_at: float = 0.0
+    fallback_at: float = 0.0
+    """When the serving recipe, if it is not the current one, may be tried again."""
+    avoided: dict[str, float] = field(default_factory=dict)
+    """Nodes that the scheduler refused, and until when."""
+    refusal: Trouble | None = None
+    """What it said."""
+
+    plan: Plan | None = None
+    planned_at: float = -inf
+    target: int = 0
+    target_reason: str = ""
+    warmup: float | None = None
+    capped: bool = False
+    """Whether maxIdle holds the target below what the objective needs."""
+    unsaved_since: float | None = None
+    """When the first request since the last checkpoint arrived."""
+    limited: Trouble | None = None
+    """What keeps it from its target."""
+    shortage: tuple[float, Trouble] | None = None
+    """What a new instance lacks, and when that was worked out."""
+    promised_for: Demand | None = None
+    shown: tuple[Recipe | None, int] | None = None
+    """What the placeholders stand for."""
+
+    @property
+    def limits(self) -> Footing:
+        return ((self.pool.limit_node, {"instances": 1}),) if self.pool else ()
+
+    @property
+    def usable(self) -> Recipe | None:
+        return self.recipe or self.serving
+
+    @property
+    def termination(self) -> float:
+        recipe = self.usable
+        return max(recipe.leader.termination, recipe.worker.termination) if recipe else 0
+
+    @property
+    def expected_warmup(self) -> float:
+        return self.warmup or _UNKNOWN_WARMUP
+
+    @property
+    def lead(self) -> float:
+        """The time allowed for a spare to leave, and for a new instance to start slowly."""
+        return self.termination + 2 * self.expected_warmup + 5
+
+    def lead_for(self, instances: int) -> float:
+        """Many pods start slower than one. Rounded, so that a time that was offered can still be booked."""
+        pods = instances * (self.usable.blueprint.members if self.usable else 1)
+        return 5 * ceil((self.lead + min(pods / 2, 300)) / 5)
+
+
+@dataclass(eq=False)
+class Hold:
+    """A firm booking for one instance, before it is leased."""
+
+    shape: Shape
+    owner: Waiter | Reservation
+    start: float
+    end: float
+    footing: Footing = ()
+    instance: Instance | None = None
+
+
+class Ending(NamedTuple):
+    reason: EndReason
+    message: str
+
+
+@dataclass(eq=False)
+class Tenure:
+    """What is known of a lease only in memory."""
+
+    record: LeaseRecord
+    beat_at: float
+    used_at: float
+    answers: int = 0
+    """How many callers have been told of it."""
+    abandon_at: float = inf
+    prepared: bool = True
+    parameters_known: bool = False
+    secrets: tuple[str, ...] = ()
+    """The lease's parameters, to be kept out of what is quoted from logs."""
+    wanted: LeaseRecord | None = None
+    """A change that is still to be written."""
+    ending: Ending | None = None
+    callers: list[Ticket] = field(default_factory=list)
+    """Those who wait for that change or ending."""
+
+
+@dataclass(eq=False)
+class Instance:
+    key: Key
+    shape: Shape
+    spec: InstanceSpec
+    uid: str | None = None
+    version: str = ""
+    status: InstanceStatus = field(default_factory=InstanceStatus)
+    """As last seen in the API server."""
+    deleted: bool = False
+    writing: bool = False
+    write_after: float = 0.0
+    standing: Standing | None = None
+
+    footing: Footing = ()
+    pods: dict[int, Pod] = field(default_factory=dict)
+    launch: Literal["planned", "creating", "created"] = "created"
+    recipe: Recipe | None = None
+    launched_at: float | None = None
+    """None if another leader launched it."""
+    doubted_since: dict[str, float] = field(default_factory=dict)
+    deletions: set[str] = field(default_factory=set)
+    retirement: Trouble | None = None
+    """Why it is to go, as soon as it has no lease."""
+    replanning: bool = False
+
+    hold: Hold | None = None
+    grantee: Waiter | None = None
+    """From the decision to grant until the answer."""
+    tenure: Tenure | None = None
+    reset: Literal["unknown", "due", "called", "done"] = "unknown"
+    reset_since: float = 0.0
+
+    @property
+    def nodes(self) -> tuple[str, ...]:
+        return tuple(node for node, _ in self.footing)
+
+    @property
+    def load(self) -> Footing:
+        return self.footing + self.shape.limits
+
+    @property
+    def termination(self) -> float:
+        return max((pod.termination for pod in self.pods.values()), default=self.shape.termination)
+
+    @property
+    def finished(self) -> bool:
+        return self.deleted or self.status.phase in ("Terminating", "Failed")
+
+
+@dataclass(eq=False)
+class Waiter:
+    identity: str
+    shape: Shape
+    request: LeaseRequest
+    holder: str | None
+    arrived: float
+    deadline: float
+    order: int
+    digest: str | None = None
+    claim: Claim | None = None
+    reservation: Reservation | None = None
+    tickets: list[Ticket] = field(default_factory=list)
+    hold: Hold | None = None
+    instance: Instance | None = None
+    """The instance that is being granted."""
+    counted: bool = False
+    """Whether the sizer is waiting to hear how long this one waited."""
+    hook_failures: int = 0
+    promise: tuple[float, float] | None = None
+    """When its booking starts, and when it will be served."""
+    submitted: bool = False
+    """Whether the backfill policy has it."""
+    offer_after: float = 0.0
+    at_risk: str | None = None
+
+
+@dataclass(eq=False)
+class Claim:
+    key: Key
+    uid: str
+    generation: int
+    created: float
+    spec: ClaimSpec
+    status: ClaimStatus
+    """As it should be published."""
+    heartbeat: str | None = None
+    beat_at: float = 0.0
+    order: int = 0
+    asked_generation: int = 0
+    """The generation whose duration has been acted on."""
+    refusal: Problem | None = None
+    estimated_at: float = -inf
+    deleting: bool = False
+
+
+@dataclass(eq=False)
+class Reservation:
+    key: Key
+    uid: str
+    generation: int
+    spec: ReservationSpec
+    booking: BookingRecord | None
+    used: bool
+    considered: int = 0
+    """The generation that was last accepted or refused."""
+    shape: Shape | None = None
+    holds: list[Hold] = field(default_factory=list)
+    waiters: dict[Waiter, None] = field(default_factory=dict)
+    refusal: Trouble | None = None
+    earliest_start: float | None = None
+    ended: Trouble | None = None
+    at_risk: str | None = None
+    unseated: int = 0
+    needs_nodes: bool = False
+    """Whether it is time for a node autoscaler to see the seats that it lacks."""
+    suspect: bool = True
+    """Its seats need checking."""
+    was_whole: bool = False
+    """All of its instances have been ready at once."""

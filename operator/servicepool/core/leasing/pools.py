@@ -1,0 +1,207 @@
+"""Takes in pools and QoS classes, and says how each pool is doing."""
+
+import base64
+from contextlib import suppress
+
+from servicepool.api import kinds
+from servicepool.api.base import Condition, condition
+from servicepool.api.http import problem
+from servicepool.api.pool import PoolStatus, ShapeStatus, Tally
+from servicepool.api.qos import Objective
+from servicepool.api.record import RecordSpec, ShapeRecord
+from servicepool.core.events import PoolSeen
+from servicepool.core.facts import Key, Trouble
+from servicepool.core.leasing import admission, inventory, reservations, supply
+from servicepool.core.leasing.entities import Instance, Pool, Reservation, Shape
+from servicepool.core.leasing.world import World
+from servicepool.core.sizing import Sizer
+
+
+def shape_of(world: World, key: Key, qos_class: str) -> Shape:
+    """Instances may be seen before their pool, and outlive it."""
+    pool = world.pools.get(key) or world.pools.setdefault(key, Pool(key))
+    return pool.shapes.get(qos_class) or pool.shapes.setdefault(qos_class, Shape(pool, qos_class))
+
+
+def seen(world: World, event: PoolSeen) -> None:
+    pool = world.pools.get(event.key) or world.pools.setdefault(event.key, Pool(event.key))
+    pool.uid, pool.trouble = event.uid, event.trouble
+    world.publish(kinds.POOL, pool.key)
+    if event.spec is None:
+        return  # it goes on as it was last understood
+    pool.spec = event.spec
+    world.ledger.set_node(pool.limit_node, {"instances": event.spec.max_instances})
+    offered = [entry.name for entry in event.spec.classes] or [""]
+    record = event.record if event.record and event.record.pool_uid == event.uid else None
+    for shape in pool.shapes.values():
+        if shape.qos_class not in offered:
+            _withdraw(world, shape, f"ServicePool {pool.key[1]} no longer offers this class.")
+    for name in offered:
+        shape = shape_of(world, pool.key, name)
+        if shape.sizer is None:
+            _open(
+                world,
+                shape,
+                next((s for s in record.shapes if s.qos_class == name), None) if record else None,
+            )
+        recipe = event.recipes.get(name)
+        if recipe != shape.recipe:
+            shape.recipe, shape.trouble, shape.failures, shape.retry_at = recipe, None, 0, 0.0
+            if recipe and any(i.spec.revision == recipe.revision for i in _once_ready(shape)):
+                shape.serving = recipe
+            if recipe and shape.serving and shape.serving.revision == recipe.revision:
+                shape.serving = recipe
+            world.publish(kinds.RECORD, pool.key)
+        retune(world, shape)
+        supply.tell_waiters(world, shape)
+    world.wake_those_wanting(pool.key)
+    world.soon("repair")
+    world.room_was_freed()
+
+
+def _once_ready(shape: Shape) -> list[Instance]:
+    return [*shape.instances["idle"], *shape.instances["leased"]]
+
+
+def _open(world: World, shape: Shape, record: ShapeRecord | None) -> None:
+    goal = objective(world, shape)
+    shape.sizer = Sizer(world.now, wait=goal.wait, percentile=goal.percentile)
+    if record:
+        shape.serving = record.serving
+        with suppress(ValueError):  # a damaged history is learned again
+            data = base64.b64decode(record.demand or "")
+            shape.sizer = Sizer.restore(data, world.now, wait=goal.wait, percentile=goal.percentile)
+    shape.warmup = shape.sizer.plan(world.now).warmup
+
+
+def objective(world: World, shape: Shape) -> Objective:
+    assert shape.pool and shape.pool.spec
+    qos = world.classes.get(shape.qos_class)
+    return qos.objective if qos and qos.objective else shape.pool.spec.objective
+
+
+def retune(world: World, shape: Shape) -> None:
+    if shape.sizer:
+        goal = objective(world, shape)
+        shape.sizer.set_objective(goal.wait, goal.percentile)
+    world.touch(shape)
+
+
+def gone(world: World, pool: Pool) -> None:
+    for shape in pool.shapes.values():
+        _withdraw(world, shape, f"ServicePool {pool.key[1]} was deleted.")
+    pool.uid = pool.spec = pool.trouble = None
+    world.touch(pool)
+
+
+def _withdraw(world: World, shape: Shape, message: str) -> None:
+    admission.turn_away(world, shape, problem("Refused", message, field="pool", reason="PoolDeleted"))
+    for reservation in list(shape.reservations):
+        if reservation.booking:
+            reservations.end(world, reservation, Trouble("PoolDeleted", message))
+        reservation.shape = None
+    shape.reservations.clear()
+    shape.sizer = shape.recipe = shape.serving = shape.trouble = shape.limited = None
+    shape.target = 0
+    world.touch(shape)
+
+
+def reconcile(world: World, pool: Pool) -> None:
+    if pool.uid is None and not pool.shapes and world.pools.get(pool.key) is pool:
+        del world.pools[pool.key]
+        world.ledger.remove_node(pool.limit_node)
+    world.publish(kinds.RECORD, pool.key)
+
+
+def is_needed(pool: Pool) -> bool:
+    """Whether its Service and policies still serve anything."""
+    groups = (group for shape in pool.shapes.values() for group in shape.instances.values())
+    return pool.uid is not None or any(instance.pods for group in groups for instance in group)
+
+
+def record(pool: Pool) -> RecordSpec | None:
+    if pool.uid is None or pool.spec is None:
+        return None
+    shapes = tuple(
+        ShapeRecord(
+            qos_class=name, serving=shape.serving, demand=base64.b64encode(shape.sizer.checkpoint()).decode()
+        )
+        for name, shape in pool.shapes.items()
+        if shape.sizer
+    )
+    return RecordSpec(pool_uid=pool.uid, shapes=shapes)
+
+
+def view(world: World, pool: Pool) -> PoolStatus:
+    shapes = tuple(_shape_view(world, shape) for shape in pool.shapes.values())
+    totals = {name: sum(getattr(shape, name) for shape in shapes) for name in Tally.model_fields}
+    conditions = [_readiness(pool, Tally(**totals))]
+    if pool.spec:
+        conditions.append(_reach(pool))
+    if pool.spec and pool.spec.classes:
+        missing = ", ".join(entry.name for entry in pool.spec.classes if entry.name not in world.classes)
+        message = (
+            f"There is no QoSClass {missing}. Until there is, it has priority 0 and the pool's objective."
+        )
+        why = (
+            Trouble("ClassNotFound", message)
+            if missing
+            else Trouble("Found", "Every class has its QoSClass.")
+        )
+        conditions.append(condition("ClassesFound", not missing, *why))
+    return PoolStatus(shapes=shapes, conditions=tuple(conditions), **totals)
+
+
+def _shape_view(world: World, shape: Shape) -> ShapeStatus:
+    plan, held = shape.plan, shape.instances["held"]
+    reserved = sum(
+        1 for i in held if i.hold and isinstance(i.hold.owner, Reservation) and inventory.is_ready(world, i)
+    )
+    return ShapeStatus(
+        qos_class=shape.qos_class or None,
+        revision=shape.recipe.revision if shape.recipe else None,
+        idle=len(shape.instances["idle"]),
+        warming=len(shape.instances["warming"]) + len(held) - reserved,
+        leased=len(shape.instances["leased"]),
+        reserved=reserved,
+        waiting=len(shape.queued) + len(shape.seated) + sum(len(r.waiters) for r in shape.reservations),
+        target=shape.target,
+        reason=shape.target_reason,
+        forecast=round(plan.forecast, 1) if plan else 0,
+        attainment=round(100 * plan.attainment, 1) if plan and plan.attainment is not None else None,
+        warmup=round(plan.warmup, 1) if plan and plan.warmup else None,
+    )
+
+
+def _readiness(pool: Pool, tally: Tally) -> Condition:
+    shapes = [shape for shape in pool.shapes.values() if shape.sizer]
+    failing = next((shape for shape in shapes if shape.trouble), None)
+    if trouble := pool.trouble or (failing.trouble if failing else None):
+        old = next((s.serving for s in shapes if s.serving and s.serving is not s.recipe), None)
+        meanwhile = f"\nRevision {old.revision} serves meanwhile." if old else ""
+        return condition("Ready", False, trouble.reason, f"{trouble.message}{meanwhile}")
+    for shape in shapes:
+        if shape.recipe is None:
+            return condition("Ready", False, "Checking", "Its template is being checked.")
+        in_use = any(shape.instances[standing] for standing in ("idle", "leased")) or tally.reserved
+        if not in_use and (shape.limited or shape.queued):
+            return condition(
+                "Ready", False, *(shape.limited or (shape.shortage and shape.shortage[1]) or _WARMING)
+            )
+        if not in_use and shape.target and not shape.serving:
+            return condition("Ready", False, *_WARMING)
+    return condition("Ready", True, "Serving", "Create a ServiceClaim to lease an instance.")
+
+
+_WARMING = Trouble("Warming", "Its first instance is warming.")
+
+
+def _reach(pool: Pool) -> Condition:
+    for shape in pool.shapes.values():
+        if shape.limited:
+            return condition("ObjectiveReachable", False, *shape.limited)
+        if shape.capped:
+            return condition(
+                "ObjectiveReachable", False, "AtMaxIdle", "The objective needs more spares than maxIdle."
+            )
+    return condition("ObjectiveReachable", True, "Reachable", "Nothing keeps the pool from its target.")

@@ -1,0 +1,157 @@
+"""Who goes next: promises that are due, then class priority, then fairness, then the shortest."""
+
+import heapq
+from functools import partial
+
+from servicepool.api.http import problem
+from servicepool.core.leasing import explain, grants, inventory, promises, supply, waiting
+from servicepool.core.leasing.entities import Hold, Instance, Shape, Waiter
+from servicepool.core.leasing.ledger import horizon, lifted
+from servicepool.core.leasing.world import World
+
+_LOOKAHEAD = 32
+"""How many of a shape's lines may be passed over in search of a request that can backfill."""
+_STEP = 10
+
+
+def serve(world: World) -> None:
+    """Starts the waiters that there is room for."""
+    passed: dict[Shape, set[Waiter]] = {shape: set() for shape in world.backlog}
+    turns = [turn for shape in passed if (turn := _next_turn(world, shape, passed[shape]))]
+    heapq.heapify(turns)
+    started = 0
+    while turns:
+        if started == _STEP:
+            world.timers.set("serve", world.now)  # lets the event loop breathe
+            return
+        waiter = heapq.heappop(turns)[-1]
+        shape = waiter.shape
+        if _start(world, waiter):
+            started += 1
+        elif _has_any_room(world, shape):
+            passed[shape].add(waiter)
+        else:
+            continue
+        if turn := _next_turn(world, shape, passed[shape]):
+            heapq.heappush(turns, turn)
+    _keep_promises(world)
+
+
+def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object, int, Waiter] | None:
+    heads = shape.queued.heads(partial(waiting.standing, world, shape), min(len(passed) + 1, _LOOKAHEAD))
+    waiter = next((head for head in heads if head not in passed), None)
+    if waiter is None:
+        return None
+    rank = (
+        -world.priority(shape),
+        waiting.standing(world, shape),
+        waiting.standing(world, shape, waiter.holder or ""),
+    )
+    return rank, waiter.order, waiter
+
+
+def _has_any_room(world: World, shape: Shape) -> bool:
+    if shape.instances["idle"] or shape.instances["warming"]:
+        return True
+    recipe = supply.next_recipe(world, shape)
+    return bool(
+        recipe and world.ledger.firm.fit(supply.demand_of(world, shape, recipe), world.now, world.now)
+    )
+
+
+def _start(world: World, waiter: Waiter) -> bool:
+    if grants.grant_idle(world, waiter):
+        return True
+    shortest, wanted = waiting.lengths(waiter)
+    firm = world.ledger.firm
+    hold = Hold(waiter.shape, waiter, world.now, world.now + promises.booking_length(waiter, wanted))
+    with lifted(firm, [waiter]):
+        if not supply.provide(world, hold) and shortest < wanted:
+            whole, hold.end = hold.end, world.now + promises.booking_length(waiter, shortest)
+            if supply.provide(world, hold) and hold.instance:
+                hold.end = min(whole, firm.latest_end(hold))
+                supply.assign(world, hold, hold.instance)
+    if hold.instance is None:
+        return False
+    waiter.hold = hold
+    if waiter.promise:
+        waiter.promise = world.now, waiter.promise[1]
+    waiting.seat(world, waiter)
+    return True
+
+
+def _keep_promises(world: World) -> None:
+    backfill = world.ledger.backfill
+    if backfill.wake_at() <= world.now:
+        for waiter, _ in backfill.start_due(world.now):
+            assert isinstance(waiter, Waiter)
+            world.ledger.firm.release(waiter)
+            waiter.submitted = False
+            if not _start(world, waiter):
+                waiter.offer_after = world.now + 5  # its pool is backing off
+                world.touch(waiter)
+    world.timers.set("serve", max(backfill.wake_at(), world.now + 0.001))
+
+
+def reconcile(world: World, waiter: Waiter) -> None:
+    if waiter.instance or world.waiters.get(waiting.key_of(waiter)) is not waiter:
+        return
+    if waiter.hold and _claim_seat(world, waiter, waiter.hold):
+        return
+    if world.due(waiter, waiter.deadline):
+        why = explain.wait(world, waiter)
+        detail = f"No instance was ready within the timeout. {why.message}"
+        start = promises.estimate(world, waiter)
+        waiting.finish(world, waiter, problem("TimedOut", detail, reason=why.reason, estimated_start=start))
+        return
+    if waiter in waiter.shape.queued:
+        promises.offer(world, waiter)
+    if waiter.promise and not waiter.at_risk and world.due(waiter, waiter.promise[1]):
+        waiter.at_risk = "Its instance was not ready by the promised time."
+    if waiter.claim:
+        world.touch(waiter.claim)
+
+
+def _claim_seat(world: World, waiter: Waiter, hold: Hold) -> bool:
+    """Grants the seated waiter an instance, if one is ready for it."""
+    shape, instance = waiter.shape, hold.instance
+    if instance and inventory.is_ready(world, instance):
+        if not _yield_to_first(world, waiter, hold, instance):
+            shortest, wanted = waiting.lengths(waiter)
+            with lifted(world.ledger.firm, [hold]):
+                room = horizon(world.ledger.firm, instance.load, world.now) - world.now
+            if room >= shortest:
+                length = max(shortest, min(wanted, room - instance.termination))
+                grants.grant(world, waiter, instance, world.now + length)
+            else:
+                waiting.enqueue(world, waiter)
+    elif not grants.grant_idle(world, waiter) and instance is None:
+        hold.end = max(hold.end, world.now + promises.booking_length(waiter, waiting.lengths(waiter)[0]))
+        if not supply.provide(world, hold):
+            waiting.enqueue(world, waiter)
+    if waiter.instance and shape.instances["idle"] and shape.seated:
+        world.touch(next(iter(shape.seated)))
+    return waiter.instance is not None
+
+
+def _yield_to_first(world: World, waiter: Waiter, hold: Hold, ready: Instance) -> bool:
+    """Instances become ready in any order, but waiters are served in theirs."""
+    first = next(iter(waiter.shape.seated))
+    theirs, firm = first.hold, world.ledger.firm
+    if first is waiter or waiter.promise or theirs is None or (slower := theirs.instance) is None:
+        return False
+    if slower.doubted_since or inventory.is_ready(world, slower):
+        return False
+    with lifted(firm, [hold, theirs]):
+        # Each is checked beside the other's new booking, since they may share nodes.
+        if horizon(firm, ready.load, world.now) < theirs.end:
+            return False
+        with world.ledger.pencil() as pencil:
+            pencil(ready.load, world.now, theirs.end)
+            if horizon(firm, slower.load, world.now) < hold.end:
+                return False
+    hold.instance = theirs.instance = None
+    supply.assign(world, theirs, ready)
+    supply.assign(world, hold, slower)
+    world.touch(first)
+    return True

@@ -1,0 +1,131 @@
+"""Keeps a shape's spare instances at their target, and on its current revision."""
+
+from servicepool.api import kinds
+from servicepool.api.pool import PoolSpec
+from servicepool.api.record import Recipe
+from servicepool.core.effects import ShowDemand
+from servicepool.core.leasing import explain, health, inventory, promises, supply, targets, waiting
+from servicepool.core.leasing.entities import Instance, Pool, Shape
+from servicepool.core.leasing.world import World
+
+MAX_PLACEHOLDERS = 500
+_STEP = 10
+
+
+def reconcile(world: World, shape: Shape) -> None:
+    pool = shape.pool
+    if pool is None or pool.shapes.get(shape.qos_class) is not shape:
+        return
+    if pool.spec and shape.sizer:
+        ceiling = targets.update(world, shape, pool.spec)
+        _follow_demand(world, shape)
+        unmet = _restock(world, shape, ceiling)
+        _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
+    elif pool.spec or pool.uid is None:
+        _wind_down(world, shape, pool)
+    world.publish(kinds.POOL, pool.key)
+
+
+def _wind_down(world: World, shape: Shape, pool: Pool) -> None:
+    for instance in [*shape.instances["idle"], *shape.instances["warming"]]:
+        inventory.retire(world, instance, "PoolDeleted", "Its pool or class was deleted.")
+    _show(world, shape, pool, 0)
+    if not any(shape.instances.values()):
+        del pool.shapes[shape.qos_class]
+        world.timers.cancel(shape)
+        world.wanting_room.pop(shape, None)
+        world.touch(pool)
+    elif not any(instance.pods for group in shape.instances.values() for instance in group):
+        world.publish(kinds.RECORD, pool.key)
+
+
+def _follow_demand(world: World, shape: Shape) -> None:
+    demand = supply.demand_of(world, shape, shape.usable) if shape.usable else None
+    if demand != shape.promised_for:
+        shape.promised_for, shape.shortage = demand, None
+        promises.renew_offers(world, shape)
+        supply.tell_waiters(world, shape)
+        for reservation in shape.reservations:
+            reservation.suspect = True
+            world.touch(reservation)
+    if shape.queued:
+        world.touch("serve")  # a backoff may be over, or an avoided node back
+
+
+def _restock(world: World, shape: Shape, ceiling: int) -> int:
+    """Returns how many spares are lacking for want of room."""
+    if (standard := shape.serving or shape.recipe) is None:
+        return 0
+    on_trial = shape.recipe if shape.recipe and shape.recipe.revision != standard.revision else None
+    for trial in list(shape.trials):
+        superseded = trial.spec.revision not in (standard.revision, on_trial and on_trial.revision)
+        if superseded and not (trial.hold and shape.serving and not health.start_trouble(trial)):
+            inventory.retire(world, trial, "Superseded", "The pool has a newer revision.")
+    spares = [*shape.instances["idle"], *shape.instances["warming"]]
+    good = [spare for spare in spares if spare.spec.revision == standard.revision]
+    outdated = [spare for spare in shape.instances["idle"] if spare.spec.revision != standard.revision]
+
+    # 1. Outdated instances go as their successors become ready, and never sooner.
+    while outdated and len(shape.instances["idle"]) > shape.target:
+        inventory.retire(world, outdated.pop(), "Superseded", "The pool has a newer revision.")
+
+    # 2. Cancel the youngest warming instance first: it has cost the least.
+    for spare in good[ceiling:]:
+        inventory.retire(world, spare, "ScaledDown", "The pool has more spare instances than it needs.")
+
+    # 3. A new revision is tried on one instance, beside those that serve.
+    lacking = shape.target - len(good)
+    blocked = False
+    if on_trial and (spares or lacking > 0) and supply.may_try(world, shape):
+        blocked = not _launch_spare(world, shape, on_trial)
+
+    # 4. Refill.
+    for _ in range(min(lacking, _STEP)):
+        if blocked or (recipe := supply.next_recipe(world, shape)) is None:
+            break
+        blocked = not _launch_spare(world, shape, recipe)
+        lacking -= not blocked
+    if lacking > 0 and not blocked and supply.next_recipe(world, shape):
+        world.timers.set(shape, world.now)
+
+    shape.limited = explain.shortage(world, shape, world.ledger.present) if blocked and lacking > 0 else None
+    if blocked:
+        world.wanting_room[shape] = None
+        _make_way(world, shape, list(shape.instances["idle"]) if on_trial else outdated)
+    return max(lacking - len(outdated), 0) if blocked else 0
+
+
+def _launch_spare(world: World, shape: Shape, recipe: Recipe) -> bool:
+    # It would be evicted unused from seats that are promised sooner than this.
+    until = world.now + shape.expected_warmup + waiting.SHORTEST_LEASE
+    footing = world.ledger.vacant(supply.demand_of(world, shape, recipe), world.now, until)
+    return bool(footing and supply.launch(world, shape, recipe, footing))
+
+
+def _make_way(world: World, shape: Shape, old: list[Instance]) -> None:
+    """A full pool rolls one instance at a time. Its last idle one stays, if a lease will free a place."""
+    busy = shape.trials or any(instance.footing for instance in shape.instances["leaving"])
+    expendable = len(shape.instances["idle"]) > 1 or not (shape.instances["leased"] or shape.failures)
+    if old and expendable and not busy:
+        inventory.retire(world, old[0], "Superseded", "It made way for the pool's newer revision.")
+
+
+def _unplaceable(world: World, shape: Shape, spec: PoolSpec, unmet: int) -> int:
+    """How many more instances the pool would have, if the cluster had more nodes."""
+    assert shape.pool
+    expected = sum(r.unseated for r in shape.reservations if r.needs_nodes)
+    if shape.trouble or not (unmet or shape.queued):
+        return expected
+    existing = len(world.on_node.get(shape.pool.limit_node, ()))
+    vacating = sum(1 for instance in shape.instances["leaving"] if instance.footing)
+    wanted = max(unmet - vacating, 0) + len(shape.queued)
+    return expected + max(min(wanted, spec.max_instances - existing), 0)
+
+
+def _show(world: World, shape: Shape, pool: Pool, instances: int) -> None:
+    recipe = shape.usable
+    instances = min(instances, max(MAX_PLACEHOLDERS // recipe.blueprint.members, 1)) if recipe else 0
+    shown = (recipe if instances else None, instances)
+    if shown != shape.shown:
+        shape.shown = shown
+        world.effects.append(ShowDemand(pool.key, shape.qos_class, *shown))

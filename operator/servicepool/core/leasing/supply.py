@@ -1,0 +1,192 @@
+"""Finds or starts an instance for a booking, and makes room for it."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from servicepool.api.instance import InstanceSpec
+from servicepool.api.record import Recipe
+from servicepool.core.calendar import Demand
+from servicepool.core.effects import CreateInstance
+from servicepool.core.facts import Trouble
+from servicepool.core.leasing import inventory
+from servicepool.core.leasing.entities import Hold, Instance, Shape
+from servicepool.core.leasing.ledger import Footing, book, horizon, lifted, pinned
+from servicepool.core.leasing.world import World
+
+_NAME_LETTERS = "bcdfghjklmnpqrstvwxz2456789"  # no vowels, so no words
+_LONGEST_BACKOFF = 300.0
+_LONGEST_REFUSAL_BACKOFF = 20.0  # asking again costs the nodes nothing
+
+
+def demand_of(world: World, shape: Shape, recipe: Recipe) -> Demand:
+    """One instance: its members, and then its place under each limit."""
+    if shape.avoided:
+        shape.avoided = {node: until for node, until in shape.avoided.items() if not world.due(shape, until)}
+    return world.fleet.demand(recipe, shape.avoided) + pinned(shape.limits)
+
+
+def may_try(world: World, shape: Shape) -> bool:
+    """Whether the current recipe may be started. One in doubt is tried one instance at a time."""
+    if shape.recipe is None or not world.due(shape, shape.retry_at):
+        return False
+    in_doubt = shape.trouble or (shape.serving and shape.serving.revision != shape.recipe.revision)
+    return not in_doubt or all(trial.spec.revision != shape.recipe.revision for trial in shape.trials)
+
+
+def next_recipe(world: World, shape: Shape) -> Recipe | None:
+    """What to start now, if anything. Until a new revision is ready, the last good one fills in."""
+    if may_try(world, shape):
+        return shape.recipe
+    superseded = shape.serving and (shape.recipe is None or shape.recipe.revision != shape.serving.revision)
+    return shape.serving if superseded and world.due(shape, shape.fallback_at) else None
+
+
+def back_off(world: World, instance: Instance, trouble: Trouble) -> None:
+    shape = instance.shape
+    report(world, instance, trouble)
+    is_current = shape.recipe is not None and instance.spec.revision in (None, shape.recipe.revision)
+    if world.now >= (shape.retry_at if is_current else shape.fallback_at):  # a batch that fails counts once
+        shape.failures += 1
+        longest = _LONGEST_REFUSAL_BACKOFF if trouble.reason == "PodRefused" else _LONGEST_BACKOFF
+        retry_at = world.now + min(2.0 ** min(shape.failures, 16), longest)
+        if is_current:
+            shape.retry_at = retry_at
+        else:
+            shape.fallback_at = retry_at
+
+
+def report(world: World, instance: Instance, trouble: Trouble) -> None:
+    shape = instance.shape
+    of_fallback = shape.recipe is not None and instance.spec.revision not in (None, shape.recipe.revision)
+    if shape.trouble != trouble and not of_fallback:
+        shape.trouble = trouble
+        if shape.pool:
+            world.soon(shape)
+        tell_waiters(world, shape)
+
+
+def tell_waiters(world: World, shape: Shape) -> None:
+    for waiter in chain(shape.queued, shape.seated):
+        if waiter.claim:
+            world.soon(waiter.claim)
+
+
+def launch(
+    world: World, shape: Shape, recipe: Recipe, footing: Footing, hold: Hold | None = None
+) -> Instance:
+    assert shape.pool
+    namespace, pool = shape.pool.key
+    while (
+        key := (namespace, f"{pool}-{''.join(world.random.choices(_NAME_LETTERS, k=5))}")
+    ) in world.instances:
+        pass
+    blueprint = recipe.blueprint
+    spec = InstanceSpec(
+        pool=pool,
+        qos_class=shape.qos_class or None,
+        revision=recipe.revision,
+        members=blueprint.members,
+        failure_policy=blueprint.failure_policy,
+        hooks=blueprint.hooks,
+    )
+    instance = Instance(key, shape, spec, launch="planned", recipe=recipe, launched_at=world.now, hold=hold)
+    world.instances[key] = instance
+    shape.trials[instance] = None
+    inventory.classify(world, instance)
+    inventory.stand_on(world, instance, footing[: blueprint.members])
+    make_room(world, instance)
+    world.effects.append(CreateInstance(key, spec))
+    return instance
+
+
+def provide(world: World, hold: Hold) -> bool:
+    """Gives the hold a spare instance or a new one, moving its booking there."""
+    shape, firm = hold.shape, world.ledger.firm
+    with lifted(firm, [hold]):
+        spare = next((i for i in _spares(world, shape) if horizon(firm, i.load, world.now) >= hold.end), None)
+        recipe = None if spare else next_recipe(world, shape)
+        footing = recipe and world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end)
+    if spare:
+        assign(world, hold, spare)
+    elif recipe and footing:
+        assign(world, hold, launch(world, shape, recipe, footing, hold))
+    return hold.instance is not None
+
+
+def _spares(world: World, shape: Shape) -> Iterator[Instance]:
+    yield from shape.instances["idle"]
+    yield from (i for i in shape.instances["warming"] if i.status.phase == "Resetting")
+    for instance in shape.instances["warming"]:
+        if instance.status.phase in ("Pending", "Warming") and not is_stalled(world, instance):
+            yield instance
+
+
+def is_stalled(world: World, instance: Instance) -> bool:
+    """Whether it tries out a new revision, and is so late that a waiter is better off with the old one."""
+    shape = instance.shape
+    if (
+        instance not in shape.trials
+        or shape.serving is None
+        or shape.serving.revision == instance.spec.revision
+    ):
+        return False
+    return bool(shape.trouble) or world.due(
+        instance, (instance.launched_at or 0) + 2 * shape.expected_warmup + 5
+    )
+
+
+def assign(world: World, hold: Hold, instance: Instance) -> None:
+    unassign(world, hold)
+    hold.instance, hold.footing, instance.hold = instance, instance.load, hold
+    book(world.ledger.firm, hold, hold.footing, hold.start, hold.end)
+    if instance.tenure:
+        inventory.stand_on(world, instance, instance.footing)
+    inventory.classify(world, instance)
+
+
+def unassign(world: World, hold: Hold) -> None:
+    """The instance becomes a spare; or, if it is leased, its lease gets a booking of its own."""
+    if instance := hold.instance:
+        hold.instance = instance.hold = None
+        if instance.tenure:
+            inventory.stand_on(world, instance, instance.footing)
+        inventory.classify(world, instance)
+
+
+def drop(world: World, hold: Hold) -> None:
+    world.ledger.firm.release(hold)
+    unassign(world, hold)
+    world.room_was_freed()
+
+
+def make_room(world: World, instance: Instance) -> bool:
+    """Retires the fewest spares that are in the way. True once there is nothing more to wait for."""
+    present, clear = world.ledger.present, True
+    with lifted(present, [instance]):
+        crowded = [
+            group for group in pinned(instance.load) if present.fit((group,), world.now, world.now) is None
+        ]
+    for group in reversed(crowded):  # limits first: what leaves for them may free a node as well
+        (node,) = group.nodes or ()
+        others = [other for other in world.on_node.get(node, ()) if other is not instance]
+        leaving = [other for other in others if other.standing == "leaving"]
+        spares = [other for other in others if other.standing in ("idle", "warming") and other.shape.pool]
+        # The last in this order are the first to be kept: ready ones, of the highest class.
+        spares.sort(key=lambda spare: (world.priority(spare.shape), spare.standing == "idle"))
+        victims = []
+        with lifted(present, [instance, *leaving]):
+            for spare in spares:
+                if present.fit((group,), world.now, world.now) is not None:
+                    break
+                victims.append(spare)
+                present.release(spare)
+            for victim in victims[::-1]:
+                book(present, victim, victim.load)
+                if present.fit((group,), world.now, world.now) is None:
+                    present.release(victim)
+                else:
+                    victims.remove(victim)
+        for victim in victims:
+            inventory.retire(world, victim, "Yielded", "It made way for a request or a reservation.")
+        clear = clear and not (node in instance.nodes and (leaving or victims))
+    return clear

@@ -1,0 +1,95 @@
+"""The lease API as an aiohttp application."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from functools import cache
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from servicepool.api.http import MAX_BODY, ProblemError, problem
+from servicepool.kube.api import KubeApi
+from servicepool.kube.keys import Keys
+from servicepool.kube.serving import problem_response
+from servicepool.server import metrics, openapi
+from servicepool.server.auth import Auth
+from servicepool.server.desk import Desk, Replica
+from servicepool.server.leases import Leases
+from servicepool.server.relay import RELAYED, Relay
+
+_HANDOVER_CHECKS = 60  # 50 ms apart: a clean change of leader is over by then
+log = logging.getLogger(__name__)
+
+
+@web.middleware
+async def _problems(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except ProblemError as error:
+        return problem_response(error.problem)
+    except web.HTTPMethodNotAllowed as error:
+        response = problem_response(problem("MethodNotAllowed", f"This path takes {error.headers['Allow']}."))
+        response.headers["Allow"] = error.headers["Allow"]
+        return response
+    except web.HTTPNotFound:
+        return problem_response(problem("NotFound", "There is no such path. /openapi.json lists them."))
+    except Exception:
+        log.exception("%s %s failed", request.method, request.match_info.route.resource)
+        return problem_response(problem("Internal", "The operator failed; its log says how."))
+
+
+def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> web.Application:
+    app = web.Application(middlewares=[_problems], client_max_size=MAX_BODY)
+    leases, relay, collectors = (
+        Leases(Auth(api), keys),
+        Relay(keys, loopback=loopback),
+        metrics.registry(replica),
+    )
+    app.on_cleanup.append(relay.close)
+
+    def at_the_leader(call: Callable[[web.Request, Desk], Awaitable[web.StreamResponse]]) -> Handler:
+        async def handler(request: web.Request) -> web.StreamResponse:
+            for _ in range(_HANDOVER_CHECKS):
+                if desk := replica.desk:
+                    return await call(request, desk)
+                if leader := replica.leader_address:
+                    if RELAYED in request.headers or not relay.reaches(leader):
+                        break
+                    return await relay.pass_on(request, leader)
+                await asyncio.sleep(0.05)
+            raise ProblemError("Unavailable", "This replica does not lead, and cannot reach one that does.")
+
+        return handler
+
+    @cache
+    def encoded_document() -> bytes:
+        return orjson.dumps(openapi.document())
+
+    async def document(_: web.Request) -> web.Response:
+        return web.Response(body=encoded_document(), content_type="application/json")
+
+    async def scrape(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(collectors), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def alive(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def ready(request: web.Request) -> web.Response:
+        if not replica.ready:
+            raise ProblemError("Unavailable", "Its view of the cluster is not up to date.")
+        return await alive(request)
+
+    for operation in openapi.OPERATIONS:
+        handler = at_the_leader(getattr(leases, operation.name))
+        app.router.add_route(operation.method, openapi.PREFIX + operation.path, handler)
+    for path, page in (
+        ("/openapi.json", document),
+        ("/metrics", scrape),
+        ("/healthz", alive),
+        ("/readyz", ready),
+    ):
+        app.router.add_get(path, page)
+    return app

@@ -1,0 +1,54 @@
+"""A replica that does not lead passes requests on to the one that does."""
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from servicepool.api import names
+from servicepool.api.http import KEY_HEADER, MAX_BODY, TOKEN_HEADER, ProblemError
+from servicepool.kube.keys import Keys
+
+RELAYED = "Servicepool-Relayed"
+_ASKED = ("Authorization", "Accept", "Content-Type", "Lease-Used", KEY_HEADER, TOKEN_HEADER)
+_ANSWERED = ("Content-Type", "Cache-Control", "Location", "Retry-After", "WWW-Authenticate", TOKEN_HEADER)
+_SERVER_NAME = f"{names.OPERATOR_SERVICE}.{names.SYSTEM_NAMESPACE}.svc"
+
+
+class Relay:
+    def __init__(self, keys: Keys, *, loopback: bool) -> None:
+        self._keys, self._scheme = keys, "http://" if loopback else "https://"
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(sock_connect=1),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self, _: web.Application) -> None:
+        await self._session.close()
+
+    def reaches(self, leader: str) -> bool:
+        """A replica on loopback and one in a pod are on different networks."""
+        return leader.startswith(self._scheme)
+
+    async def pass_on(self, request: web.Request, leader: str) -> web.Response:
+        headers = {name: request.headers[name] for name in _ASKED if name in request.headers} | {
+            RELAYED: "true"
+        }
+        try:
+            async with self._session.request(
+                request.method,
+                URL(leader + request.raw_path, encoded=True),
+                headers=headers,
+                data=await request.read(),
+                ssl=self._keys.client_tls(),
+                server_hostname=_SERVER_NAME if self._scheme == "https://" else None,
+                allow_redirects=False,
+            ) as answer:
+                headers = {name: answer.headers[name] for name in _ANSWERED if name in answer.headers}
+                return web.Response(status=answer.status, body=await answer.read() or None, headers=headers)
+        except web.HTTPRequestEntityTooLarge:
+            raise ProblemError("TooLarge", f"The body may have {MAX_BODY} bytes at most.") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ProblemError("Unavailable", "The leader does not answer. Repeat the request.") from error
+        except (ValueError, web.RequestPayloadError):
+            raise ProblemError("Malformed", "The request's headers or body cannot be read.") from None
