@@ -30,7 +30,6 @@ class Backfill:
         """Owed a promise, but they fit nowhere at any time."""
         self._broken: dict[Hashable, None] = {}
         self._tickets = count()
-        self._version = -1
 
     def submit(self, job: Job, now: float, promised: float | None = None) -> None:
         """Queues a job, in place of any with its key. `promised` restores a promise made before a restart."""
@@ -59,13 +58,10 @@ class Backfill:
         started: list[tuple[Hashable, Seats]] = []
         if self._waiters:
             with self._plan.at(now) as now:
-                freed = self._version != self._calendar.nodes.version
                 started += self._start_promised(now, prefer)
                 started += self._start_early(now, prefer)
-                if freed or started:
-                    self._pull(now)
+                self._pull(now)
                 started += self._start_promised(now, prefer)
-                self._version = self._calendar.nodes.version
         return started
 
     def promised(self, key: Hashable) -> float | None:
@@ -77,9 +73,7 @@ class Backfill:
         if (waiter := self._waiters.get(key)) is None:
             return None
         with self._plan.at(now) as now:
-            lifted = self._plan.lift(waiter)
-            start = self._plan.earliest(waiter, waiter.not_before)
-            self._plan.restore(lifted)
+            start = self._plan.soonest(waiter)
         rounds = int(max(waiter.place - waiter.line.left, 0) * min(waiter.share, 1))
         if rounds and waiter.job.not_before is None:
             start += rounds * self._policy.expected_run(waiter.job)
@@ -210,9 +204,6 @@ class Backfill:
         plan = self._plan
         overdue = [waiter for waiter in islice(self._wide, _WATCHED) if self._policy.is_overdue(waiter, now)]
         for waiter in overdue[:_PULLED]:
-            if waiter.start < inf:
-                lifted = plan.lift(waiter)
-                if (start := plan.earliest(waiter, now)) < lifted.start:
-                    plan.hold(waiter, start)
-                else:
-                    plan.restore(lifted)
+            if (start := plan.soonest(waiter)) < waiter.start < inf:
+                plan.drop(waiter)
+                plan.hold(waiter, start)

@@ -10,7 +10,7 @@ from bisect import bisect_left, insort
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
-from math import inf
+from math import inf, nextafter
 from typing import NamedTuple
 
 from .index import Calendar
@@ -79,11 +79,11 @@ class Plan:
             return False
         if lane != self._tallied and not self.slots:
             return False  # Not worth a new tally yet.
-        own = {waiter.job.key for waiter in self._seated}
-        if own and not own.isdisjoint(self._calendar.overbooked()):
+        seated = {waiter.job.key for waiter in self._seated}
+        own = seated.union(waiter.job.key for waiter in self._unseated if waiter.line.pinned)
+        if not own.issuperset(self._calendar.upcoming()):
             return False
-        own.update(waiter.job.key for waiter in self._unseated if waiter.line.pinned)
-        return own.issuperset(self._calendar.upcoming())
+        return not seated or seated.isdisjoint(self._calendar.overbooked())
 
     def earliest(self, waiter: Waiter, not_before: float, shorter_by: float = 0) -> float:
         duration, line = waiter.job.duration - shorter_by, waiter.line
@@ -97,6 +97,17 @@ class Plan:
                 return start if offer else inf
             not_before = offer.start
         return start
+
+    def soonest(self, waiter: Waiter) -> float:
+        """The earliest start of a waiter that may hold a slot already, which it would then give up."""
+        held, start = waiter.start, self.earliest(waiter, waiter.not_before)
+        if held == inf or start + waiter.job.duration <= held:
+            return start
+        if held > self._calendar.now and self.fits(waiter, nextafter(held, -inf), held):
+            lifted = self.lift(waiter)
+            start = self.earliest(waiter, waiter.not_before)
+            self._restore(lifted)
+        return min(start, held)
 
     def latest(self, waiter: Waiter, earliest: float, not_after: float) -> float:
         """A late start that fits, given one at `earliest` that does."""
@@ -176,14 +187,14 @@ class Plan:
             waiter.start = inf
 
     def lift(self, waiter: Waiter) -> Lifted:
-        """Drops a slot in such a way that `restore` can put it back."""
+        """Drops a slot in such a way that it can be put back."""
         self._counting(waiter)
         booking = self._calendar.booking(waiter.job.key) if waiter in self._seated else None
         lifted = Lifted(waiter, waiter.start, waiter.end, booking, waiter in self._unseated)
         self.drop(waiter)
         return lifted
 
-    def restore(self, lifted: Lifted) -> None:
+    def _restore(self, lifted: Lifted) -> None:
         waiter, start, end, booking, counted = lifted
         waiter.start, waiter.end = start, end
         if waiter.start < inf:
@@ -223,7 +234,7 @@ class Plan:
                     self._count(other)
                 seats = calendar.fit(line.demand, calendar.now, end, prefer)
         if seats is None:
-            self.restore(lifted)
+            self._restore(lifted)
         else:
             calendar.book(waiter.job.key, line.demand, seats, calendar.now, end)
         return seats
@@ -248,7 +259,7 @@ class Plan:
         calendar.release(key)
         for lifted in moved:
             self.drop(lifted.waiter)
-            self.restore(lifted)
+            self._restore(lifted)
         return None
 
     def _starting(self, time: float, seats: Seats) -> Iterator[Waiter]:
@@ -266,5 +277,5 @@ class Plan:
         if offer is None or offer.start > waiter.promised:
             return False
         end = offer.start + job.duration
-        self.restore(Lifted(waiter, offer.start, end, Booking(job.demand, offer.seats, offer.start, end)))
+        self._restore(Lifted(waiter, offer.start, end, Booking(job.demand, offer.seats, offer.start, end)))
         return True
