@@ -1,6 +1,6 @@
 """Times the calendar's index: against slot and retry, as bookings grow, and on the path of a lease.
 
-python -m benchmarks.calendar_index
+python -m benchmarks.calendar_index [query] [growth] [leases]
 """
 
 import random
@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count, islice, product
 from math import exp, inf, log
-from time import perf_counter
+from time import process_time
 from typing import NamedTuple
 
+import click
 import numpy as np
 
 from servicepool.core.calendar import Backfill, Booking, Calendar, Group, Job, Resources
@@ -21,7 +22,7 @@ WEEK = 7 * 86400.0
 FULL = 0.8
 LAYOUTS = ("queue", "reservations", "level")
 QUERIES = 200
-ROUNDS = 3
+ROUNDS = 5
 
 
 class Cluster(NamedTuple):
@@ -114,10 +115,10 @@ def microseconds(*rivals: Sequence[Callable[[], object]]) -> list[float]:
     best = [inf] * len(rivals)
     for _ in range(ROUNDS):
         for place, calls in enumerate(rivals):
-            began = perf_counter()
+            began = process_time()
             for call in calls:
                 call()
-            best[place] = min(best[place], (perf_counter() - began) / len(calls) * 1e6)
+            best[place] = min(best[place], (process_time() - began) / len(calls) * 1e6)
     return best
 
 
@@ -147,7 +148,7 @@ def query_and_book(calendar: Calendar, group: Group, duration: float) -> None:
 
 
 def as_bookings_grow(cluster: Cluster, layout: str) -> None:
-    """Ten times the jobs fill ten times the span."""
+    """Ten times the jobs fill ten times the span. Large reservations are refused, so more are booked."""
     queries = list(islice(requests(cluster, 2, 64, 86400), QUERIES))
     cpu = sum(cluster.capacity(node)["cpu"] for node in range(NODES))
     calendars = []
@@ -208,18 +209,26 @@ def queue(waiters: int) -> None:
     print(f"{waiters:,} waiters: release, start the next and promise a newcomer {each:.0f} µs")
 
 
-def main() -> None:
-    print("Earliest fit, in a calendar 80% full for a week")
-    for cluster, layout in product(CLUSTERS, LAYOUTS):
-        against_slots(cluster, layout)
-    print("\nQuery and booking")
-    for cluster, layout in product(CLUSTERS, LAYOUTS):
-        as_bookings_grow(cluster, layout)
-    print("\nLeases")
-    for pods in (1000, 10_000, 100_000):
-        leases(pods)
-    for waiters in (100, 1000, 10_000):
-        queue(waiters)
+PARTS = ("query", "growth", "leases")
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(parts: tuple[str, ...]) -> None:
+    parts = parts or PARTS
+    if "query" in parts:
+        print("Earliest fit, in a calendar 80% full for a week")
+        for cluster, layout in product(CLUSTERS, LAYOUTS):
+            against_slots(cluster, layout)
+    if "growth" in parts:
+        print("Query and booking")
+        for cluster, layout in product(CLUSTERS, LAYOUTS):
+            as_bookings_grow(cluster, layout)
+    if "leases" in parts:
+        for pods in (1000, 10_000, 100_000):
+            leases(pods)
+        for waiters in (100, 1000, 10_000):
+            queue(waiters)
 
 
 if __name__ == "__main__":
