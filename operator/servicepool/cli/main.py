@@ -1,40 +1,39 @@
 """The `servicepool` command. It imports a subcommand only to run it, so that `--help` is quick."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
 
 import click
 
+from servicepool.cli.exits import explained
 from servicepool.cli.options import shared, shared_options
 
 _Listing = Mapping[str, tuple[str, str]]
 """Each command's `module:attribute` in this package, and its summary."""
 
 _COMMANDS: _Listing = {
+    "acquire": ("leases:acquire", "Lease an instance from a pool."),
+    "release": ("leases:release", "End leases."),
+    "renew": ("leases:renew", "Move a lease's end, or send a heartbeat."),
+    "list": ("leases:list_", "Show your leases, or a pool's instances."),
+    "connect": ("holding:connect", "Forward a local port to a leased instance."),
+    "run": ("holding:run", "Hold a lease for the life of a command."),
+    "restart": ("leases:restart", "Roll a pool's instances over."),
+    "reserve": ("booking:reserve", "Book instances that will be warm at a future time."),
+    "availability": ("booking:availability", "Show what could be reserved, and how soon."),
+    "calendar": ("calendar:calendar", "Show reservations, leases and waiting claims over time."),
+    "replay": ("replay:replay", "Play a trace of arrivals against a live pool."),
     "crds": ("serve:crds", "Print the CustomResourceDefinitions."),
     "operator": ("serve:operator", "Run the operator and its lease API."),
     "gateway": ("serve:gateway", "Run the gateway."),
     "simulate": ("main:simulate", "Try the sizer or the calendar on a trace, with no cluster."),
+    "completion": ("completion:completion", "Print a shell's completion script."),
 }
 _SIMULATORS: _Listing = {
     "pool": ("simulate_pool:command", "Size a pool for a trace of arrivals."),
     "calendar": ("simulate_calendar:command", "Schedule a log of batch jobs."),
 }
-
-
-@contextmanager
-def _naming_the_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        if (error.name or "").startswith("servicepool"):
-            raise
-        raise click.ClickException(
-            f"this command needs {error.name}, which comes with: pip install 'servicepool[operator]'"
-        ) from error
 
 
 class LazyGroup(click.Group):
@@ -60,7 +59,7 @@ class LazyGroup(click.Group):
         return name, command, ["--json", *rest] if shared("json") else rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _naming_the_extra():
+        with explained():
             return super().invoke(ctx)
 
 
@@ -70,14 +69,16 @@ command = click.version_option(package_name="servicepool")(
         "servicepool",
         _COMMANDS,
         help="Lease warm service instances from pools on Kubernetes.",
+        epilog="Exit codes: 1 other failure, 2 bad input, 3 not found, 4 forbidden, 5 refused, 6 timed out,"
+        " 7 lease lost, 8 unavailable, 9 check failed, 130 interrupted.",
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
 )
 
 
 def main() -> None:
-    command.main(sys.argv[1:], "servicepool")
+    command.main(prog_name="servicepool")
 
 
 def kubectl_plugin() -> None:
-    command.main(sys.argv[1:], "kubectl servicepool")
+    command.main(prog_name="kubectl servicepool")

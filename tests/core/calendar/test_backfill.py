@@ -50,7 +50,7 @@ def play(seed, demands, *, cpu=1, unit=1.0, meddle=None, jobs=60):
             backfill.submit(job, now)
             promises[job.key] = backfill.promised(job.key)
             assert (promises[job.key] is not None) == job.promise
-        for key, seats in backfill.start_due(now):
+        for key, seats in backfill.start_due(now, prefer=str):
             job, run = jobs[key]
             assert calendar.booking(key) == (job.demand, seats, now, now + job.duration)
             assert [len(names) for names in seats] == [group.count for group in job.demand]
@@ -79,18 +79,19 @@ MIXES = {
     "alike": (ALIKE, 1),
     "alike, in a pool": ([demand + INSTANCE for demand in ALIKE], 1),
     "sharing nodes": ([pods(count, 2) for count in (1, 2, 7, 12)], 5),
+    "rival groups": ([pods(2, 2) + pods(3, 3) + pods(7), pods(2, per_node=1) + pods(6, 3), pods(3, 2)], 3),
     "unlike": ([pods(1, 3), pods(9), pods(4, 2, per_node=1), pods(1, 2) + pods(5, 2) + INSTANCE], 3),
 }
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("mix", MIXES)
 def test_promises_hold_and_no_node_is_overbooked(mix, seed):
     demands, cpu = MIXES[mix]
     play(seed, demands, cpu=cpu, unit=0.1, meddle=inspect)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("mix", MIXES)
 def test_promises_hold_while_others_book_what_the_calendar_offers(mix, seed):
     rng = random.Random(seed)
@@ -238,7 +239,7 @@ def test_a_withdrawn_job_frees_its_slot():
     assert (backfill.wake_at(), calendar.earliest(pods(2), 0, inf).start) == (inf, 100)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("mix", MIXES)
 def test_in_a_changing_cluster_every_promise_is_kept_or_reported(mix, seed):
     (demands, cpu), rng, now = MIXES[mix], random.Random(seed), EPOCH

@@ -160,7 +160,7 @@ class Backfill:
     def _keep(self, waiter: Waiter, now: float) -> None:
         """Finds a slot for a promise that has none. Failing that, notes it as broken and makes another."""
         plan, due, duration = self._plan, max(waiter.promised, now), waiter.job.duration
-        grace = min(_GRACE, duration / 2)
+        grace = min(_GRACE, duration / 4)
         if plan.fits(waiter, due, due + duration):
             plan.hold(waiter, due)
         elif (start := plan.earliest(waiter, waiter.not_before)) <= due:
@@ -201,9 +201,6 @@ class Backfill:
 
     def _pull(self, now: float) -> None:
         """Moves wide jobs that have waited long to their earliest slots: nodes seldom fall free together."""
-        plan = self._plan
         overdue = [waiter for waiter in islice(self._wide, _WATCHED) if self._policy.is_overdue(waiter, now)]
         for waiter in overdue[:_PULLED]:
-            if (start := plan.soonest(waiter)) < waiter.start < inf:
-                plan.drop(waiter)
-                plan.hold(waiter, start)
+            self._plan.pull(waiter)

@@ -149,6 +149,15 @@ class Plan:
         elif not self._seat(waiter):
             raise AssertionError(f"the slot of {waiter.job.key!r} does not fit")
 
+    def pull(self, waiter: Waiter) -> None:
+        """Moves a slot as far forward as it goes."""
+        if (start := self.soonest(waiter)) < waiter.start < inf:
+            lifted = self.lift(waiter)
+            if self.fits(waiter, start, start + waiter.job.duration):  # Greedy seating may miss it now.
+                self.hold(waiter, start)
+            else:
+                self._restore(lifted)
+
     def _enter(self, waiter: Waiter) -> None:
         insort(self.slots, (waiter.start, waiter.ticket, waiter))
         self._lanes[waiter.line.lane] += 1
@@ -225,7 +234,10 @@ class Plan:
         if tally is None:
             seats = calendar.fit(line.demand, calendar.now, end, prefer)
             if seats is None:
-                seats = self._squeeze_in(waiter, end, prefer)
+                due = lifted.booking if lifted.start <= calendar.now else None
+                seats = due.seats if due else calendar.fit(line.demand, calendar.now, calendar.now, prefer)
+                if seats is not None and not self._squeeze_in(waiter, seats, end):
+                    seats = None
         elif self.fits(waiter, calendar.now, end):
             seats = calendar.fit(line.demand, calendar.now, end, prefer)
             if seats is None:
@@ -239,12 +251,10 @@ class Plan:
             calendar.book(waiter.job.key, line.demand, seats, calendar.now, end)
         return seats
 
-    def _squeeze_in(self, waiter: Waiter, end: float, prefer: Prefer | None) -> Seats | None:
-        """Takes seats that are free at the moment, if the slots on them can move within their promises."""
+    def _squeeze_in(self, waiter: Waiter, seats: Seats, end: float) -> bool:
+        """Takes these seats, if the slots on them can move within their promises."""
         calendar, key, demand = self._calendar, waiter.job.key, waiter.line.demand
         now = calendar.now
-        if (seats := calendar.fit(demand, now, now, prefer)) is None:
-            return None
         calendar.book(key, demand, seats, now, now)
         moved: list[Lifted] = []
         while (blocked := calendar.latest_end(key)) < end:
@@ -255,12 +265,12 @@ class Plan:
         else:
             calendar.book(key, demand, seats, now, end)
             if all(self._move(other) for other, *_ in moved):
-                return seats
+                return True
         calendar.release(key)
         for lifted in moved:
             self.drop(lifted.waiter)
             self._restore(lifted)
-        return None
+        return False
 
     def _starting(self, time: float, seats: Seats) -> Iterator[Waiter]:
         nodes = {name for names in seats for name in names}

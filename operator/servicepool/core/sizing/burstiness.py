@@ -15,9 +15,10 @@ PRICES = 0.25 * 2 ** (np.arange(52) / 2)
 CANCEL_GAP = 3
 """A spare is cancelled only if it is not worth keeping even this many prices higher."""
 
-_PRIOR_REQUESTS = 30.0
+_PRIOR_REQUESTS = 40.0
 _REMEMBERED_REQUESTS = 10_000
-_CROWD_MEMORY = 30 * DAY
+_MEMORY = 2.5 * DAY
+_CROWD_MEMORIES = np.array([7, 30]) * DAY
 
 
 class Ladders(NamedTuple):
@@ -31,15 +32,15 @@ class Ladders(NamedTuple):
 class Burstiness:
     """A mixture of the fixed distributions in each band, fitted by online expectation-maximisation."""
 
-    SAVED = ("explained", "forecast", "largest_crowd")
+    SAVED = ("explained", "forecast", "crowds_seen")
 
     def __init__(self) -> None:
         self.explained: Floats = _PRIOR_REQUESTS * np.tile(PRIOR, (len(BANDS), 1))
         """Requests that each distribution accounts for."""
         self.forecast: Floats = np.full((len(BANDS), 1), _PRIOR_REQUESTS)
         """Requests that were forecast. Dividing by these also corrects a band's bias."""
-        self.largest_crowd = 0.0
-        """The most requests in one lead time, of late."""
+        self.crowds_seen: Floats = np.zeros(2)
+        """The most requests in one lead time: in about the last week, and the last month."""
 
     def levels(self, graded: int, lead: float, price: int) -> tuple[int, int]:
         """The target and the ceiling: each minimises idle time plus the price of the misses."""
@@ -68,21 +69,22 @@ class Burstiness:
 
         settled = rows[: len(review.spans)]
         self.forecast += ((means[settled] * review.spans / review.lead) @ bands[settled])[:, None]
-        self.largest_crowd *= math.exp((review.start - review.end) / _CROWD_MEMORY)
+        seconds = review.end - review.start
+        self.crowds_seen *= np.exp(-seconds / _CROWD_MEMORIES)
         if sample:
-            self.largest_crowd = max(self.largest_crowd, float(sample.ahead.max() + 1))
+            self.crowds_seen = np.maximum(self.crowds_seen, sample.ahead.max() + 1)
             row = rows[sample.deciding]
             above = np.minimum((levels[row] <= sample.ahead[:, None]).sum(axis=1), levels.shape[1] - 1)
             likelihoods = np.maximum(missed[row, :, above - 1] - missed[row, :, above], 0) + 1e-15 * PRIOR
             likelihoods /= (likelihoods * mixtures[row]).sum(axis=1, keepdims=True)
             self.explained += sample.weight * weights * (bands[row].T @ likelihoods)
-            # Old evidence fades into the prior, so that no distribution is ever ruled out.
-            faded = -np.expm1(-review.requests / _REMEMBERED_REQUESTS)
-            self.explained += faded * (_PRIOR_REQUESTS * PRIOR - self.explained)
-            self.forecast += faded * (_PRIOR_REQUESTS - self.forecast)
+        # Old evidence fades into the prior, so that no distribution is ever ruled out.
+        faded = -math.expm1(-review.requests / _REMEMBERED_REQUESTS - seconds / _MEMORY)
+        self.explained += faded * (_PRIOR_REQUESTS * PRIOR - self.explained)
+        self.forecast += faded * (_PRIOR_REQUESTS - self.forecast)
         return ladders
 
     def _most(self, means: Floats | float) -> Floats:
         """However dear a miss is, a burst far beyond any seen or forecast is not worth holding spares for."""
-        most: Floats = np.ceil(1.5 * np.maximum(self.largest_crowd, means + 3 * np.sqrt(means)) + 2)
+        most: Floats = np.ceil(1.5 * np.maximum(self.crowds_seen[-1], means + 3 * np.sqrt(means)) + 2)
         return most

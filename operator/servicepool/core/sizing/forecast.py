@@ -46,7 +46,7 @@ class Forecast:
         """Time passed unobserved: recent rates fade toward the long-run one, not toward zero."""
         self.rates += np.expm1(-seconds / _TIME_CONSTANTS) * (self.rates - self.rates[:, -1:])
 
-    def predict(self, now: float, lead: float, step: float) -> tuple[float, Floats]:
+    def predict(self, now: float, lead: float, next_step: float) -> tuple[float, Floats]:
         """The mean, and the predictors that it was blended from."""
         rates, *rhythms = self.rates.tolist()
         base = rates[_SURGE_BASE]
@@ -60,7 +60,9 @@ class Forecast:
             values.append(usual)
             for i in _RHYTHM_SCALES:  # the rhythm, scaled by how busy today is against it
                 values.append(usual * (rates[i] * _SCALES[i] + 2) / (said[i] * _SCALES[i] + 2))
-        predictors = np.array([lead * value for value in values] + self.recurrence.expected(now, lead + step))
+        predictors = np.array(
+            [lead * value for value in values] + self.recurrence.expected(now, next_step + lead)
+        )
         return max(float(predictors.dot(self.blend.weights)), 0.01 * lead * rates[-1]), predictors
 
     def calm_for(self, now: float, lead: float, longest: float, mean: float) -> float:

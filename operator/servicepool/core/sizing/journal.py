@@ -69,7 +69,6 @@ class Journal:
     def __init__(self, now: float) -> None:
         self.arrivals: list[float] = []
         self.reviewed = now
-        self.new_steps = 0
         self._old_arrivals = 0
         self._times: list[float] = []
         self._means: list[float] = []
@@ -79,7 +78,6 @@ class Journal:
         self._times.append(now)
         self._means.append(mean)
         self._predictors.append(predictors)
-        self.new_steps += 1
 
     def review(self, now: float, lead: float) -> Review:
         """Hands over what happened since the last review, and forgets what no later one needs."""
@@ -98,5 +96,5 @@ class Journal:
         )
         del self._times[:settled], self._means[:settled], self._predictors[:settled]
         del self.arrivals[: bisect_left(self.arrivals, self._times[0] - _SPARE_SECONDS)]
-        self.reviewed, self.new_steps, self._old_arrivals = now, 0, len(self.arrivals)
+        self.reviewed, self._old_arrivals = now, len(self.arrivals)
         return review

@@ -9,8 +9,9 @@ from servicepool.core.sizing.rhythm import DAY
 from servicepool.core.sizing.vectors import Floats
 
 _HIGHEST = len(PRICES) - 1 - CANCEL_GAP
-_MEMORY = 8 * DAY
-_AIM = 0.97  # of the misses that the objective allows
+_MEMORY = 14 * DAY
+_DEBT_MEMORY = 8 * DAY
+_AIM = 0.98  # of the misses that the objective allows
 _CONVINCING_MISSES = 30.0
 _PRIOR_MISSES = 4.0
 
@@ -32,10 +33,11 @@ class Price:
     def learn(self, seconds: float, requests: float, shadow_misses: Floats, expected_misses: Floats) -> None:
         kept = math.exp(-seconds / _MEMORY)
         # One freak burst must not set the price for a week, so it counts for a part of the allowance at most.
-        most = 1 + 0.3 * self._allowance * self.requests
+        most = 1 + 0.2 * self._allowance * self.requests
         self.requests = kept * self.requests + requests
         self.shadow_misses = kept * self.shadow_misses + np.minimum(_avoidable(shadow_misses), most)
         self.expected_misses = kept * self.expected_misses + np.minimum(_avoidable(expected_misses), most)
+        kept = math.exp(-seconds / _DEBT_MEMORY)
         self.served *= kept
         self.missed *= kept
 
@@ -43,9 +45,9 @@ class Price:
         """An index into the prices."""
         allowed = self._allowance * self.requests
         # Leave room for one more burst: much of a small pool's allowance, and nothing to a busy one.
-        aim = _AIM * self._allowance * max(1 / (1 + (0.6 * largest_crowd + 5) / (allowed + 1)), 0.4)
+        aim = _AIM * self._allowance * max(1 / (1 + (0.6 * largest_crowd + 5) / (allowed + 1)), 0.5)
         debt = min((self.missed - aim * self.served) / (self._allowance * self.served + 3), 1)
-        aim *= min(math.exp(-1.3 * debt), 1.2)
+        aim *= min(math.exp(-1.2 * debt), 1.2)
 
         # A few requests say little about rare misses, so the model speaks until the shadows have seen enough.
         doubt = _CONVINCING_MISSES / (_CONVINCING_MISSES + allowed)
@@ -55,7 +57,7 @@ class Price:
         misses += imagined * np.minimum(lead / PRICES, 1)
         enough = np.flatnonzero(misses <= aim * (self.requests + imagined))
         # Debt also raises the price directly, for misses that the shadows cannot see, such as slow starts.
-        return min(int(enough[0]) + round(2 * max(debt, 0)), _HIGHEST) if len(enough) else _HIGHEST
+        return min(int(enough[0]) + round(1.5 * max(debt, 0)), _HIGHEST) if len(enough) else _HIGHEST
 
 
 def _avoidable(misses: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from servicepool.core.sizing.rhythm import DAY
 from servicepool.core.sizing.vectors import Floats, Ints
 
-PERIODS = np.array([600, 3600, 7200, 10_800, 14_400, 21_600, DAY])
+PERIODS = np.array([600, 900, 3600, 7200, 10_800, 14_400, 21_600, DAY])
 
 _CELL = 10
 _REMEMBERED_PERIODS = 3
@@ -36,16 +36,17 @@ class Recurrence:
         self.counts[places] = updated * (updated > 0.01)
         self.observed += end - start
 
-    def expected(self, now: float, window: float) -> list[float]:
-        """The arrivals in the coming window, according to each period."""
-        places = self._places(int(now // _CELL), math.ceil(window / _CELL + 0.5))
+    def expected(self, now: float, until: float) -> list[float]:
+        """The arrivals until then, according to each period."""
+        first = int(now // _CELL)
+        places = self._places(first, math.ceil(until / _CELL) - first)
         expected: list[float] = np.add.reduce(self.counts.take(places)).tolist()
         return expected
 
     def calm_for(self, start: float, longest: float, weights: Floats, threshold: float) -> float:
         """Seconds from the start until more arrivals than the threshold are due."""
         due = self.counts.take(self._places(int(start // _CELL), math.ceil(longest / _CELL))) @ weights
-        return min(longest, _CELL * float(due.cumsum().searchsorted(threshold)))
+        return min(longest, _CELL * float(due.cumsum().searchsorted(threshold)) - start % _CELL)
 
     @staticmethod
     def _places(first: int, count: int) -> Ints:

@@ -13,12 +13,10 @@ from servicepool.core.sizing.journal import Journal
 from servicepool.core.sizing.plan import Plan
 from servicepool.core.sizing.price import Price
 from servicepool.core.sizing.rhythm import DAY
+from servicepool.core.sizing.schedule import LONGEST_SLEEP, Schedule
 from servicepool.core.sizing.shadows import Shadows
 from servicepool.core.sizing.timings import Timings
 
-_SHORTEST_STEP, _LONGEST_STEP, _STEPS_IN_LEAD = 1.0, 30.0, 6
-_LONGEST_SLEEP = 600.0
-_REVIEW_STEPS, _REVIEW_SECONDS = 60, 600.0
 _AFTER_GRANT = 0.05  # a request wakes a sleeping sizer, but only once its grant is on the way
 _NEW_SECONDS, _NEW_REQUESTS = 1800.0, 20
 _ATTAINMENT_REQUESTS = 1000
@@ -27,10 +25,14 @@ _ATTAINMENT_REQUESTS = 1000
 class Sizer:
     SAVED = (
         *("_stepped", "_requests", "_hits", "_served"),
-        *("_timings", "_forecast", "_burstiness", "_price"),
+        *("_schedule", "_timings", "_forecast", "_burstiness", "_price"),
     )
 
-    def __init__(self, now: float, *, wait: float, percentile: float, warmup: float | None = None) -> None:
+    def __init__(
+        self, now: float, *, wait: float, percentile: float, warmup: float | None = None, seed: str = ""
+    ) -> None:
+        """Sizers made at the same moment need different seeds, or they will all step together."""
+        self._schedule = Schedule(f"{seed} {float(now)}")
         self._timings = Timings()
         if warmup is not None:
             self._timings.warmup.add(warmup)
@@ -38,14 +40,14 @@ class Sizer:
         self._burstiness = Burstiness()
         self._price = Price(percentile)
         self._shadows = Shadows()
-        self._journal = Journal(now)
         self._requests = self._hits = self._served = 0.0
-        self._stepped = self._due = self._last_arrival = float(now)
         self._excused_until = -math.inf
-        self._unstepped = self._steps = 0
+        self._unstepped = 0
+        self._asleep, self._due = False, now
         self._levels: dict[int, tuple[int, int]] = {}
-        self.set_objective(wait, percentile)
-        self._step(now)
+        self._wait = wait
+        self._stepped = self._last_arrival = now - self._schedule.offset
+        self._resume(now)
 
     def set_objective(self, wait: float, percentile: float) -> None:
         self._wait = wait
@@ -54,11 +56,11 @@ class Sizer:
         self._hasten()
 
     def arrived(self, now: float) -> None:
-        self._last_arrival = max(now, self._last_arrival, self._stepped)
+        self._last_arrival = max(now - self._schedule.offset, self._last_arrival, self._stepped)
         self._journal.arrivals.append(self._last_arrival)
         self._unstepped += 1
-        if self._due > self._stepped + self._interval:
-            self._due = min(self._due, max(self._stepped + self._interval, now + _AFTER_GRANT))
+        if self._asleep:
+            self._due = min(self._due, self._last_arrival + self._schedule.offset + _AFTER_GRANT)
 
     def served(self, now: float, waited: float) -> None:
         hit = waited <= self._wait
@@ -84,8 +86,10 @@ class Sizer:
         """`reusable` leased instances will be reset and come back. While `limited`, misses are excused."""
         if limited:
             self._excused_until = now + self._lead
-        if now >= self._due:
-            self._step(now)
+        if now >= self._due + LONGEST_SLEEP:  # the process stood still, which says nothing of demand
+            self._resume(now)
+        elif now >= self._due:
+            self._step(now - self._schedule.offset)
         return self._less_returning(reusable) if reusable else self._plan
 
     def wake_at(self) -> float:
@@ -99,45 +103,56 @@ class Sizer:
         """Raises ValueError if the data cannot be read."""
         sizer = cls(now, wait=wait, percentile=percentile)
         checkpoint.unpack(data, sizer)
-        sizer._forecast.skip(max(now - sizer._stepped, 0))
-        sizer._stepped, sizer._journal = float(now), Journal(now)
-        sizer._reprice()
-        sizer._step(now)
+        sizer._resume(now)
         return sizer
 
+    def _resume(self, now: float) -> None:
+        clock = now - self._schedule.offset
+        self._forecast.skip(max(clock - self._stepped, 0))
+        self._stepped = clock
+        self._last_arrival = clock
+        self._journal: Journal = Journal(clock)
+        self._reprice()
+        self._step(clock)
+
     def _hasten(self) -> None:
-        self._due = min(self._due, self._stepped + self._interval)
+        self._due = min(self._due, self._schedule.next_step(self._stepped) + self._schedule.offset)
 
     def _reprice(self) -> None:
         self._lead = self._timings.lead(self._wait)
-        self._interval = min(max(self._lead // _STEPS_IN_LEAD, _SHORTEST_STEP), _LONGEST_STEP)
-        self._rung = self._price.choose(self._lead, self._burstiness.largest_crowd)
+        self._schedule.suit(self._lead)
+        self._rung = self._price.choose(self._lead, self._burstiness.crowds_seen.item(0))
         self._levels.clear()
 
-    def _step(self, now: float) -> None:
-        if now > self._stepped:
-            self._observe(now - self._stepped)
-            self._stepped = float(now)
-            # A young sizer has the most to learn, so it reviews sooner.
-            due = self._journal.new_steps >= min(_REVIEW_STEPS, self._steps / 4)
-            if due or now - self._journal.reviewed >= _REVIEW_SECONDS:
-                self._review(now)
-        self._steps += 1
-        mean, predictors = self._forecast.predict(now, self._lead, self._interval)
-        self._journal.record(now, mean, predictors)
+    def _step(self, clock: float) -> None:
+        schedule = self._schedule
+        if clock > self._stepped:
+            self._observe(clock - self._stepped)
+            self._stepped = clock
+            if schedule.review_is_due(clock, self._journal.reviewed):
+                self._review(clock)
+        schedule.steps += 1
+        soonest = schedule.next_step(clock)
+        mean, predictors = self._forecast.predict(clock, self._lead, soonest)
+        self._journal.record(clock, mean, predictors)
         self._plan = self._decide(mean)
-        self._due = now + self._sleep(now, mean)
+
+        # The longer the quiet has lasted, the more slowly the forecast changes.
+        due, longest = soonest, min((clock - self._last_arrival) / 4, LONGEST_SLEEP)
+        if longest >= 2 * schedule.step:
+            due = schedule.next_step(clock, self._forecast.calm_for(clock, self._lead, longest, mean))
+        self._asleep, self._due = due > soonest, due + schedule.offset
 
     def _observe(self, seconds: float) -> None:
-        if self._unstepped and seconds > 2 * self._interval:  # they came at the end of a sleep
-            self._forecast.advance(seconds - self._interval, 0)
-            seconds = self._interval
+        if self._asleep and self._unstepped and seconds > self._schedule.step:  # they ended the sleep
+            self._forecast.advance(seconds - self._schedule.step, 0)
+            seconds = self._schedule.step
         self._forecast.advance(seconds, self._unstepped)
         self._requests += self._unstepped
         self._unstepped = 0
 
-    def _review(self, now: float) -> None:
-        review = self._journal.review(now, self._lead)
+    def _review(self, clock: float) -> None:
+        review = self._journal.review(clock, self._lead)
         self._forecast.learn(review)
         sample = review.sample()
         ladders = self._burstiness.review(review, sample)
@@ -179,10 +194,3 @@ class Sizer:
             return plan
         reason = "Sized for the forecast demand, less the leased instances that are about to come back."
         return Plan(plan.target - counted, plan.ceiling, plan.forecast, plan.attainment, plan.warmup, reason)
-
-    def _sleep(self, now: float, mean: float) -> float:
-        """The longer the quiet has lasted, the more slowly the forecast changes."""
-        longest = min((now - self._last_arrival) // 4, _LONGEST_SLEEP)
-        if longest <= 1.5 * self._interval:
-            return self._interval
-        return max(self._forecast.calm_for(now, self._lead, longest, mean), self._interval)

@@ -1,0 +1,120 @@
+"""How commands print: results on stdout, and all else on stderr."""
+
+import json
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+
+import click
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console
+from rich.text import Text
+
+from servicepool.api.spelling import format_time
+from servicepool.cli.options import shared
+from servicepool.client.door import OnWait, Waiting
+from servicepool.client.errors import ServicePoolError
+
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+
+
+def plain(text: object) -> str:
+    """Messages quote pods' logs and users' names, which must not drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(text))
+
+
+def note(text: str) -> None:
+    click.echo(plain(text), err=True)
+
+
+def show(document: object, text: Callable[[], str] | str) -> None:
+    if shared("json"):
+        click.echo(json.dumps(document, indent=2))
+    elif shown := text if isinstance(text, str) else text():
+        click.echo(plain(shown))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Like kubectl's: never wrapped or cut, so that an id can be copied or piped."""
+    cells = [[plain("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in rows]
+    cells = [list(header), *cells] if header else cells
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("   ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
+
+
+def fields(pairs: Mapping[str, object]) -> str:
+    return table((), [(name, value) for name, value in pairs.items() if value is not None])
+
+
+def span(seconds: float) -> str:
+    if seconds < 9.95:
+        return f"{seconds * 1000:.0f}ms" if seconds < 0.9995 else f"{seconds:.1f}s"
+    left, parts = round(seconds), []
+    for size, unit in _UNITS:
+        amount, left = divmod(left, size)
+        if amount or parts:
+            parts.append(f"{amount}{unit}" if amount else "")
+    return "".join(parts[:2])
+
+
+def from_now(moment: float) -> str:
+    ahead = moment - time.time()
+    return "now" if abs(ahead) < 1 else f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
+
+
+def when(moment: float | None) -> str | None:
+    """In the local zone, and in a form that can be typed back."""
+    if moment is None:
+        return None
+    return f"{datetime.fromtimestamp(moment).astimezone():%a %Y-%m-%d %H:%M:%S %z} ({from_now(moment)})"
+
+
+def show_error(error: ServicePoolError) -> None:
+    moments = {
+        "latestEnd": ("The latest possible end is", error.latest_end),
+        "earliestStart": ("The earliest possible start is", error.earliest_start),
+        "estimatedStart": ("It would probably have started", error.estimated_start),
+    }
+    document = {"error": type(error).__name__, "message": str(error), "reason": error.reason}
+    note(f"Error: {error}")
+    for key, (words, moment) in moments.items():
+        if moment is not None:
+            document[key] = format_time(moment)
+            note(f"{words} {when(moment)}.")
+    show(document, "")
+
+
+class _WaitLine:
+    def __init__(self, pool: str) -> None:
+        self._pool, self._started = pool, time.monotonic()
+        self.waiting: Waiting | None = None
+
+    def __rich__(self) -> Text:
+        return Text(plain(f"{int(time.monotonic() - self._started)}s  {self}"))
+
+    def __str__(self) -> str:
+        text = f"Waiting for {self._pool}"
+        if not self.waiting:
+            return text
+        starts = {"estimated": self.waiting.estimated_start, "promised": self.waiting.promised_start}
+        known = ", ".join(f"{word} start {from_now(start)}" for word, start in starts.items() if start)
+        return f"{text}: {self.waiting.message}" + (f" ({known})" if known else "")
+
+
+@contextmanager
+def wait_progress(pool: str) -> Iterator[OnWait]:
+    """A live line in a terminal, and elsewhere a line for each new reason."""
+    line = _WaitLine(pool)
+
+    def update(waiting: Waiting) -> None:
+        before, line.waiting = line.waiting, waiting
+        if not sys.stderr.isatty() and (not before or before.reason != waiting.reason):
+            note(str(line))
+
+    if sys.stderr.isatty():
+        with Console(stderr=True).status(line):
+            yield update
+    else:
+        yield update

@@ -1,0 +1,265 @@
+"""Leases through ServiceClaims, for callers who have only a kubeconfig."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Mapping
+from contextlib import aclosing, suppress
+from typing import NoReturn
+
+from pydantic import Field
+
+from servicepool.api import names
+from servicepool.api.base import Json
+from servicepool.api.claim import ClaimStatus, LeaseRequest
+from servicepool.api.http import InstanceSummary, Lease
+from servicepool.api.instance import InstanceStatus
+from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL
+from servicepool.api.reservation import Availability, AvailabilityQuery
+from servicepool.api.spelling import format_duration
+from servicepool.client import errors
+from servicepool.client.door import FAILOVER, Clock, InstanceQuery, OnWait, Waiting
+from servicepool.client.inputs import has_labels
+from servicepool.client.objects import NO_OPERATOR, Objects, current_condition, fresh_name
+
+_KEPT_WHEN_FINISHED = "1m"
+_SUSPICIOUS_SILENCE = 3.0
+_OVERTIME = 15.0
+"""Past the timeout, for the operator to say so itself, or to finish a grant that it has begun."""
+
+
+class _Claimed(Lease):
+    claim_uid: str = Field(exclude=True)
+    """A claim that is made again under the same name holds another lease."""
+
+
+class ClaimDoor:
+    def __init__(self, objects: Objects, clock: Clock) -> None:
+        self._objects, self._clock = objects, clock
+
+    async def acquire(self, pool: str, request: LeaseRequest, on_wait: OnWait | None) -> Lease:
+        spec = {"pool": pool, "holder": await self._objects.user(), "ttlAfterFinished": _KEPT_WHEN_FINISHED}
+        async with self._objects.trial(CLAIM, fresh_name(pool), spec | request.wire()) as claim:
+            return await self._bound(claim, request.timeout or 0, on_wait or (lambda _: None))
+
+    async def _bound(self, claim: Json, timeout: float, on_wait: OnWait) -> Lease:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + timeout + _OVERTIME
+        waiting = silence = Waiting("NoOperator", NO_OPERATOR)
+        warning = loop.call_later(_SUSPICIOUS_SILENCE, on_wait, silence)
+        try:
+            async with (
+                asyncio.timeout(min(timeout + _SUSPICIOUS_SILENCE, FAILOVER)) as limit,
+                aclosing(self._objects.follow(CLAIM, claim)) as versions,
+            ):
+                async for version in versions:
+                    if not (ready := current_condition(version)):
+                        continue
+                    warning.cancel()
+                    limit.reschedule(deadline)
+                    status = ClaimStatus.model_validate(version["status"])
+                    if status.phase == "Failed" or ready.reason == "PoolNotFound":
+                        raise errors.error_type(ready.reason)(
+                            ready.message,
+                            reason=ready.reason,
+                            latest_end=status.latest_end,
+                            estimated_start=status.estimated_start or waiting.estimated_start,
+                        )
+                    if status.phase != "Pending":
+                        return _held_by(version)
+                    waiting = Waiting(
+                        ready.reason, ready.message, status.estimated_start, status.promised_start
+                    )
+                    on_wait(waiting)
+        except TimeoutError:
+            if waiting is silence:
+                raise errors.Unavailable(NO_OPERATOR, reason=silence.reason) from None
+            message = f"no instance within {format_duration(timeout)}: {waiting.message}"
+            raise errors.TimedOut(message, estimated_start=waiting.estimated_start) from None
+        finally:
+            warning.cancel()
+        raise errors.Refused(f"the claim {claim['metadata']['name']} was deleted while it waited")
+
+    async def find(self, lease_id: str) -> Lease:
+        lease = _lease_on(await self._instance(lease_id))
+        return await self.refresh(lease) if lease.claim else lease
+
+    async def refresh(self, lease: Lease) -> Lease:
+        if not isinstance(lease, _Claimed):
+            return await self.find(lease.id)
+        return _updated(lease, await self._claim(lease))
+
+    async def watch(self, lease: Lease, on_change: Callable[[Lease], None]) -> NoReturn:
+        if isinstance(lease, _Claimed):
+            async with aclosing(self._objects.follow(CLAIM, await self._claim(lease))) as claims:
+                async for claim in claims:
+                    on_change(_updated(lease, claim))
+            raise await self._why_gone(lease)
+        async with aclosing(self._objects.follow(INSTANCE, await self._instance(lease.id))) as instances:
+            async for instance in instances:
+                on_change(_lease_on(_holding(instance, lease.id)))
+        raise errors.LeaseLost(f"the instance {lease.instance} was deleted", reason="InstanceDeleted")
+
+    async def renew(self, lease: Lease | str, duration: float | None) -> Lease:
+        lease = await self.find(lease) if isinstance(lease, str) else lease
+        if duration is None:
+            return _updated(lease, await self._patch(lease, {}))
+        total = format_duration(self._clock.now() + duration - lease.granted_at)
+        changed = await self._patch(lease, {"duration": total})
+        claim = await self._objects.answer(
+            CLAIM, changed, lambda claim: current_condition(claim, "Renewed") or _is_finished(claim)
+        )
+        if claim is None:
+            raise await self._why_gone(lease)
+        lease = _updated(lease, claim)
+        if (renewed := current_condition(claim, "Renewed")) and renewed.status != "True":
+            latest_end = ClaimStatus.model_validate(claim["status"]).latest_end
+            raise errors.Refused(renewed.message, reason=renewed.reason, latest_end=latest_end)
+        return lease
+
+    async def release(self, lease: Lease | str) -> None:
+        if isinstance(lease, _Claimed) and lease.claim:
+            return await self._objects.delete(CLAIM, lease.claim, uid=lease.claim_uid)
+        while True:
+            try:
+                instance = await self._instance(lease if isinstance(lease, str) else lease.id)
+            except (errors.LeaseLost, errors.NotFound):
+                return None
+            if (found := _lease_on(instance)).claim:
+                return await self.release(found)
+            # A conflict means that the instance has changed, perhaps to another holder's.
+            with suppress(errors.Refused):
+                preconditions = {key: instance["metadata"][key] for key in ("uid", "resourceVersion")}
+                return await self._objects.delete(INSTANCE, found.instance, **preconditions)
+
+    async def leases(self, pool: str | None, labels: Mapping[str, str] | None) -> list[Lease]:
+        mine = (None, await self._objects.user())
+        leases = [_lease_on(body) for body in await self._instances(pool) if _record(body)]
+        # An instance learns of its claim's deletion a little later.
+        claims = {claim["metadata"]["uid"] for claim in await self._objects.items(CLAIM)}
+        return [
+            lease
+            for lease in leases
+            if lease.holder in mine
+            and has_labels(lease.labels, labels)
+            and (not isinstance(lease, _Claimed) or lease.claim_uid in claims)
+        ]
+
+    async def instances(self, pool: str, query: InstanceQuery) -> list[InstanceSummary]:
+        found = [summarize(body) for body in await self._instances(pool)]
+        if not found and not await self._objects.get(POOL, pool):
+            raise errors.NotFound(f"there is no pool {pool} in the namespace {self._objects.namespace}")
+        return [
+            instance
+            for instance in found
+            if query.qos_class in (None, instance.qos_class)
+            and query.phase in (None, instance.phase)
+            and query.holder in (None, instance.lease and instance.lease.holder)
+            and has_labels(instance.lease.labels if instance.lease else None, query.labels)
+        ]
+
+    async def availability(self, pool: str, query: AvailabilityQuery) -> Availability:
+        name = fresh_name(pool)
+        async with self._objects.trial(AVAILABILITY_CHECK, name, {"pool": pool} | query.wire()) as check:
+            answered = await self._objects.answer(AVAILABILITY_CHECK, check, current_condition)
+            await self._objects.delete(AVAILABILITY_CHECK, name)
+        if not answered or not (ready := current_condition(answered)):
+            raise errors.Unavailable("the availability check was deleted before it was answered")
+        if "availability" not in answered["status"]:
+            raise errors.error_type(ready.reason)(ready.message, reason=ready.reason)
+        return Availability.model_validate(answered["status"]["availability"])
+
+    async def _instances(self, pool: str | None) -> list[Json]:
+        selector = f"{names.POOL_LABEL}={pool}" if pool else names.POOL_LABEL
+        return await self._objects.items(INSTANCE, labelSelector=selector)
+
+    async def _instance(self, lease_id: str) -> Json:
+        name = names.instance_of(lease_id).strip(".")
+        return _holding(await self._objects.get(INSTANCE, name) if name else None, lease_id)
+
+    async def _claim(self, lease: _Claimed) -> Json:
+        claim = await self._objects.get(CLAIM, lease.claim or "")
+        if claim is None or claim["metadata"]["uid"] != lease.claim_uid:
+            raise await self._why_gone(lease)
+        return claim
+
+    async def _patch(self, lease: Lease, spec: Json) -> Json:
+        """Each change is a heartbeat too."""
+        if not isinstance(lease, _Claimed):
+            raise errors.Refused(f"the lease {lease.id} has no claim: set SERVICEPOOL_URL to renew it")
+        metadata = {"uid": lease.claim_uid, "annotations": {names.HEARTBEAT_ANNOTATION: secrets.token_hex(4)}}
+        try:
+            return await self._objects.patch(CLAIM, lease.claim or "", {"metadata": metadata, "spec": spec})
+        except (errors.NotFound, errors.Refused, errors.InvalidRequest):
+            await self._claim(lease)
+            raise
+
+    async def _why_gone(self, lease: Lease) -> errors.LeaseLost:
+        """The claim may have been deleted for being finished, and then the instance knows why."""
+        try:
+            await self._instance(lease.id)
+        except errors.LeaseLost as ended:
+            return ended
+        except (errors.NotFound, errors.Forbidden):
+            if self._clock.now() >= lease.expires_at:
+                return errors.LeaseLost(f"the lease {lease.id} has expired", reason="Expired")
+        return errors.LeaseLost(f"the lease {lease.id} was released: its claim is deleted", reason="Released")
+
+
+def summarize(instance: Json) -> InstanceSummary:
+    status = InstanceStatus.model_validate(instance.get("status", {}))
+    return InstanceSummary(
+        name=instance["metadata"]["name"],
+        pool=instance["spec"].get("pool", ""),
+        qos_class=instance["spec"].get("qosClass"),
+        revision=instance["spec"].get("revision"),
+        phase=status.phase,
+        lease=status.lease.summary() if status.lease else None,
+        endpoint=status.endpoint,
+    )
+
+
+def _record(instance: Json) -> Json:
+    status = instance.get("status", {})
+    return status.get("lease", {}) if status.get("phase") == "Leased" else {}
+
+
+def _holding(instance: Json | None, lease_id: str) -> Json:
+    if instance and _record(instance).get("id") == lease_id:
+        return instance
+    for ended in (instance or {}).get("status", {}).get("ended", ()):
+        if ended["id"] == lease_id:
+            raise errors.LeaseLost(ended["message"], reason=ended["reason"])
+    raise errors.NotFound(f"there is no lease {lease_id} in this namespace, or it ended a while ago")
+
+
+def _lease_on(instance: Json) -> Lease:
+    record = _record(instance)
+    lease = _fields(record, instance["metadata"]["name"], instance)
+    if "claim" in record:
+        return _Claimed.model_validate(lease | {"claimUid": record["request"]})
+    return Lease.model_validate(lease)
+
+
+def _held_by(claim: Json) -> Lease:
+    if _is_finished(claim):
+        ready = next(entry for entry in claim["status"]["conditions"] if entry["type"] == "Ready")
+        raise errors.LeaseLost(ready.get("message", ""), reason=ready["reason"])
+    status, metadata = claim["status"], claim["metadata"]
+    lease = _fields(status["lease"], names.instance_of(status["lease"]["id"]), claim)
+    return _Claimed.model_validate(lease | {"claim": metadata["name"], "claimUid": metadata["uid"]})
+
+
+def _fields(lease: Json, instance: str, owner: Json) -> Json:
+    shape = {"pool": owner["spec"]["pool"], "qosClass": owner["spec"].get("qosClass")}
+    return lease | shape | {"instance": instance, "endpoint": owner["status"]["endpoint"]}
+
+
+def _updated(lease: Lease, claim: Json) -> Lease:
+    """A claim may still be Pending just after its lease was granted."""
+    if claim.get("status", {}).get("phase", "Pending") == "Pending":
+        return lease
+    return lease.but(expires_at=_held_by(claim).expires_at)
+
+
+def _is_finished(claim: Json) -> bool:
+    return claim.get("status", {}).get("phase") in ("Expired", "Lost", "Failed")

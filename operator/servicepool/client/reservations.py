@@ -1,0 +1,34 @@
+"""Reservations, which are Kubernetes objects whichever way leases are asked for."""
+
+from typing import Self
+
+from servicepool.api.base import Json, Model
+from servicepool.api.kinds import RESERVATION
+from servicepool.api.reservation import ReservationSpec, ReservationStatus
+from servicepool.client import errors
+from servicepool.client.objects import Objects, current_condition
+
+
+class Reservation(Model):
+    name: str
+    spec: ReservationSpec
+    status: ReservationStatus
+
+    @classmethod
+    def of(cls, body: Json) -> Self:
+        name = body["metadata"]["name"]
+        return cls.model_validate({"name": name, "spec": body["spec"], "status": body.get("status", {})})
+
+
+async def book(objects: Objects, name: str, spec: ReservationSpec) -> Reservation:
+    """One that is refused is deleted again."""
+    async with objects.trial(RESERVATION, name, spec.wire()) as created:
+        answered = await objects.answer(RESERVATION, created, current_condition)
+        if not answered or not (ready := current_condition(answered)):
+            raise errors.Refused(f"the reservation {name} was deleted before it was booked")
+        reservation = Reservation.of(answered)
+        if reservation.status.phase not in ("Booked", "Active"):
+            raise errors.error_type(ready.reason, errors.Refused)(
+                ready.message, reason=ready.reason, earliest_start=reservation.status.earliest_start
+            )
+        return reservation

@@ -1,0 +1,78 @@
+"""A client's connections, on one event loop, from its first call until it is closed."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import cached_property
+
+import aiohttp
+
+from servicepool.client import shutdown
+from servicepool.client.api_door import ApiDoor
+from servicepool.client.chores import Chores
+from servicepool.client.claim_door import ClaimDoor
+from servicepool.client.discovery import Discovery
+from servicepool.client.door import Clock, Door
+from servicepool.client.objects import Objects
+from servicepool.client.settings import Settings
+from servicepool.kube.api import KubeApi
+
+
+class Session:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.loop = asyncio.get_running_loop()
+        self.chores, self.clock = Chores(), Clock()
+        self.discovery = Discovery(settings, lambda: self.objects)
+        self._connections = AsyncExitStack()
+        self._closing = asyncio.Event()
+        # `asyncio.run` cancels this task as it ends, so a client that nobody closes still cleans up.
+        self._life = asyncio.create_task(self._live())
+        shutdown.open_sessions[self.close] = self.loop
+
+    @property
+    def closed(self) -> bool:
+        return self._life.done()
+
+    @cached_property
+    def objects(self) -> Objects:
+        api = KubeApi(self.settings.connection)
+        self._connections.push_async_exit(api)
+        return Objects(api, self.settings.namespace, self.chores)
+
+    @cached_property
+    def web(self) -> aiohttp.ClientSession:
+        """For the lease API and the gateway. It has none of the API server's credentials."""
+        web = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            headers={"User-Agent": "servicepool"},
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self._connections.push_async_callback(web.close)
+        return web
+
+    @cached_property
+    def door(self) -> Door:
+        if self.settings.url or self.settings.in_pod:
+            return ApiDoor(self.settings, self.web, self.discovery, self.chores)
+        return ClaimDoor(self.objects, self.clock)
+
+    async def close(self) -> None:
+        self._closing.set()
+        await asyncio.wait([self._life])
+
+    def close_soon(self) -> None:
+        """From any thread."""
+        with suppress(RuntimeError):  # the loop is closed, and the session with it
+            self.loop.call_soon_threadsafe(self._closing.set)
+
+    async def _live(self) -> None:
+        try:
+            with suppress(asyncio.CancelledError):
+                await self._closing.wait()
+            try:
+                await self.chores.finish()
+            except asyncio.CancelledError:  # the loop began to shut down meanwhile
+                await self.chores.finish()
+            await self._connections.aclose()
+        finally:
+            shutdown.open_sessions.pop(self.close, None)
