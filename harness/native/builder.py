@@ -36,7 +36,7 @@ def _host_trust() -> list[str]:
 
 
 def _base_image(kind: str) -> str:
-    name = f"localhost/base-{kind}:1"
+    name = f"localhost/base-{kind}:2"
     if run(*BUILDAH, "inspect", "--type=image", name, check=False).returncode != 0:
         announce(f"making a {kind} base image (once)")
         with tempfile.TemporaryDirectory(dir=CACHE) as directory:
@@ -54,7 +54,7 @@ def _python_root(directory: Path) -> Path:
     run(
         "mmdebstrap",
         "--variant=essential",
-        "--include=python3,python3-venv,python-is-python3,ca-certificates",
+        "--include=python3,python3-venv,python-is-python3,ca-certificates,libstdc++6",
         *(f"--dpkgopt=path-exclude=/usr/share/{unused}/*" for unused in ("doc", "info", "locale", "man")),
         f"--customize-hook=upload {pip_config} /etc/pip.conf",
         "bookworm",
