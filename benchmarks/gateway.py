@@ -153,9 +153,11 @@ def requests_per_core_second(holder: Outsider, pod: Json, script: str, seconds: 
 @click.option(
     "--rounds", type=click.IntRange(1), default=3, show_default=True, help="Runs to take the median of."
 )
-def main(seconds: int, rounds: int) -> None:
+@click.option("--as-deployed", is_flag=True, help="Measure the gateway that is running, unchanged.")
+def main(seconds: int, rounds: int, as_deployed: bool) -> None:
     with harness.running_cluster() as cluster:
-        cluster.deploy()
+        if not as_deployed:
+            cluster.deploy()
         load_tools(cluster)
         with outsider(cluster) as holder:
             pods = set_up(holder)

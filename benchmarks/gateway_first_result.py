@@ -61,9 +61,11 @@ def median_seconds(holder: Outsider, client: Client, example: str, rounds: int, 
 @click.option(
     "--rounds", type=click.IntRange(1), default=5, show_default=True, help="Leases to take the median of."
 )
-def main(examples: tuple[str, ...], rounds: int) -> None:
+@click.option("--as-deployed", is_flag=True, help="Measure the operator that is running, unchanged.")
+def main(examples: tuple[str, ...], rounds: int, as_deployed: bool) -> None:
     with harness.running_cluster() as cluster:
-        cluster.deploy()
+        if not as_deployed:
+            cluster.deploy()
         for example in examples or FIRST_RESULT:
             cluster.load_images(ON_DEMAND[example])
             with outsider(cluster) as holder:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import select
 import socket
 import time
 from contextlib import ExitStack
@@ -141,18 +142,25 @@ def test_a_request_and_its_answer_stream_at_once(gateway, lease):
     ("head", "status"),
     [
         ("GET / HTTP/1.0", 200),
-        ("GET http://elsewhere.invalid/ HTTP/1.1", 200),
         ("GET / HTTP/1.1\r\nUpgrade: h2c\r\nConnection: Upgrade", 200),
         ("GET / HTTP/1.1\r\nX-Name: caf\xe9", 200),
         ("GET /caf\xe9 HTTP/1.1", 400),
         ("GET /?lease-token=sp1~not-for-logs\x00 HTTP/1.1", 400),
-        ("CONNECT elsewhere.invalid:80 HTTP/1.1", 405),
         ("GET / HTTP/1.1\r\nService-Instance-Tunnel: tcp", 400),
     ],
 )
 def test_an_unusual_request_is_served_or_refused_plainly(gateway, lease, head, status):
     with raw(gateway, lease, head) as connection:
         assert int(read_until(connection, b"\r\n").split()[1]) == status
+
+
+def test_a_host_in_the_request_line_is_never_dialled(local, lease):
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        address = f"127.0.0.1:{decoy.getsockname()[1]}"
+        for line, status in [(f"GET http://{address}/", 200), (f"CONNECT {address}", 405)]:
+            with raw(local, lease, f"{line} HTTP/1.1") as connection:
+                assert int(read_until(connection, b"\r\n").split()[1]) == status
+        assert select.select([decoy], [], [], 0)[0] == []
 
 
 def test_a_slow_reader_slows_the_sender_and_costs_no_memory(local, lease):
