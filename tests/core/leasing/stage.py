@@ -112,7 +112,9 @@ class Stage:
         match effect:
             case (kind, key, uid, view):
                 if uid == self._uid(kind, key):
-                    self.pending = [e for i, e in enumerate(self.pending) if i >= index or not _views(e, kind, key)]
+                    self.pending = [
+                        e for i, e in enumerate(self.pending) if i >= index or not _views(e, kind, key)
+                    ]
                     self.statuses[kind, key] = view
             case effects.WriteInstance():
                 self._write(effect, current)
@@ -284,7 +286,9 @@ class Stage:
         key = namespace, name
         if event := self.standing.pop((kind, key), None):
             self.statuses.pop((kind, key), None)
-            self._changed((kind, key if namespace else name), events.Gone(kind, key, getattr(event, "uid", "")))
+            self._changed(
+                (kind, key if namespace else name), events.Gone(kind, key, getattr(event, "uid", ""))
+            )
 
     def acquire(self, pool="pool", *, key=None, holder="holder", namespace=NAMESPACE, **fields):
         ticket = next(self.serial)
@@ -319,7 +323,11 @@ class Stage:
         return Counter(stored.status.phase for stored in self.instances.values())
 
     def leases(self):
-        return {stored.status.lease.id: stored.status.lease for stored in self.instances.values() if stored.status.lease}
+        return {
+            stored.status.lease.id: stored.status.lease
+            for stored in self.instances.values()
+            if stored.status.lease
+        }
 
 
 def _views(entry, kind, key):

@@ -44,9 +44,13 @@ class Broker(RuleBasedStateMachine):
     def apply_pool(self, name, image, idle, most, members, reuse, hook):
         hooks = RESET | ({"onLease": {"path": hook}} if hook else {})
         recycle = {"policy": "Reuse" if reuse else "Replace"}
-        self.stage.pool(name, image, idle=idle, maxInstances=most, members=members, hooks=hooks, recycle=recycle)
+        self.stage.pool(
+            name, image, idle=idle, maxInstances=most, members=members, hooks=hooks, recycle=recycle
+        )
 
-    @rule(pool=pools, key=st.none() | names, duration=durations, reservation=st.sampled_from([None, None, "a"]))
+    @rule(
+        pool=pools, key=st.none() | names, duration=durations, reservation=st.sampled_from([None, None, "a"])
+    )
     def acquire(self, pool, key, duration, reservation):
         ticket = self.stage.acquire(pool, key=key, duration=duration, reservation=reservation)
         self.callers[ticket] = f"key-holder-{key}" if key else f"once{ticket}"
@@ -72,7 +76,12 @@ class Broker(RuleBasedStateMachine):
         exists = (kinds.CLAIM, (NAMESPACE, name)) in self.stage.standing
         self.stage.claim(name, duration=duration, autoRenew=auto, **({} if exists else fixed))
 
-    @rule(name=st.sampled_from("ab"), count=st.integers(1, 3), ahead=st.sampled_from([None, 0, 100]), hope=st.booleans())
+    @rule(
+        name=st.sampled_from("ab"),
+        count=st.integers(1, 3),
+        ahead=st.sampled_from([None, 0, 100]),
+        hope=st.booleans(),
+    )
     def reserve(self, name, count, ahead, hope):
         start = None if ahead is None else self.stage.now + ahead
         self.stage.reserve(name, count=count, start=start, duration=200, provisional=hope)
@@ -96,7 +105,9 @@ class Broker(RuleBasedStateMachine):
         elif mishap == "evict" and pod:
             stage.remove_pod(pod.uid)
         elif pod and pod.owner:
-            stage.put_pod(replace(pod, ready=False) if mishap == "unready" else replace(pod, restarts=pod.restarts + 1))
+            stage.put_pod(
+                replace(pod, ready=False) if mishap == "unready" else replace(pod, restarts=pod.restarts + 1)
+            )
 
     @rule(index=st.integers(0, 2), state=st.sampled_from(["fine", "cordoned", "unready", "gone"]))
     def change_node(self, index, state):
@@ -127,11 +138,17 @@ class Broker(RuleBasedStateMachine):
     @rule()
     def fail_over(self):
         self.stage.fail_over()
-        self.callers = {ticket: identity for ticket, identity in self.callers.items() if ticket in self.stage.answers}
+        self.callers = {
+            ticket: identity for ticket, identity in self.callers.items() if ticket in self.stage.answers
+        }
 
     @invariant()
     def a_lease_that_was_handed_out_is_never_taken_back(self):
-        told = {answer.lease.id for t, answer in self.stage.answers.items() if t in self.callers and isinstance(answer, Held)}
+        told = {
+            answer.lease.id
+            for t, answer in self.stage.answers.items()
+            if t in self.callers and isinstance(answer, Held)
+        }
         for stored in self.stage.instances.values():
             assert not [end for end in stored.status.ended if end.id in told and end.reason == "Abandoned"]
 
@@ -141,7 +158,9 @@ class Broker(RuleBasedStateMachine):
             return
         stage = self.stage
         stage.run(10)
-        assert all(count == 1 for count in Counter(lease.request for lease in stage.leases().values()).values())
+        assert all(
+            count == 1 for count in Counter(lease.request for lease in stage.leases().values()).values()
+        )
         for kind, key in list(stage.standing):
             stage.delete(kind, key[1], key[0])
         stage.run(4000)
@@ -149,7 +168,9 @@ class Broker(RuleBasedStateMachine):
         assert all(isinstance(stage.answers.get(ticket), Held | Problem) for ticket in self.callers)
         assert not stage.instances and not any(pod.owner for pod in stage.pods.values())
         world = stage.broker._world
-        assert not (world.instances or world.pools or world.waiters or world.leases or world.accounts or world.backlog)
+        assert not (
+            world.instances or world.pools or world.waiters or world.leases or world.accounts or world.backlog
+        )
 
 
 TestBroker = Broker.TestCase
