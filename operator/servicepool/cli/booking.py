@@ -8,8 +8,8 @@ from servicepool.api.reservation import MAX_COUNT
 from servicepool.cli import arguments
 from servicepool.cli.output import fields, show, table, when
 
-_TIMES = """Type a MOMENT like 'friday 9am Europe/Berlin', 'tomorrow 14:30', '2027-01-08 09:00 +01:00' or 'in 2h'.
-Without a zone it is local."""
+_TIMES = """Type a MOMENT like 'friday 9am Europe/Berlin', 'tomorrow 14:30', '2027-01-08 09:00 +01:00'
+or 'in 2h'. Without a zone it is local."""
 _count_option = click.option(
     "--count", type=click.IntRange(1, MAX_COUNT), default=1, show_default=True, help="How many instances."
 )
@@ -62,7 +62,7 @@ def availability(pool: str, **query: Any) -> None:
         "From": when(free.start),
         "To": when(free.end),
         "Instances free": free.instances,
-        f"Earliest start for {query['count']}": when(free.earliest_start)
+        f"Earliest start for {query['count']}": when(free.earliest_start, round_up=True)
         or "never, with these nodes and limits",
     }
     rows = [

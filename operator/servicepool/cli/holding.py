@@ -61,8 +61,8 @@ def run(pool: str, words: tuple[str, ...], **request: Any) -> None:
 
     with ExitStack() as stack:
         with wait_progress(pool) as on_wait:
-            options = arguments.given(request) | {"on_wait": on_wait, "on_renewal_error": warn}
-            lease = stack.enter_context(client.lease(pool, on_lost=endings.put, **options))
+            request |= {"on_wait": on_wait, "on_lost": endings.put, "on_renewal_error": warn}
+            lease = stack.enter_context(client.lease(pool, **arguments.given(request)))
         try:
             child = subprocess.Popen(words, env=os.environ | _variables(lease, stack))
         except OSError as error:

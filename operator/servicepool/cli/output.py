@@ -1,9 +1,10 @@
 """How commands print: results on stdout, and all else on stderr."""
 
 import json
+import math
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
@@ -29,11 +30,11 @@ def note(text: str) -> None:
     click.echo(plain(text), err=True)
 
 
-def show(document: object, text: Callable[[], str] | str) -> None:
+def show(document: object, text: str) -> None:
     if shared("json"):
         click.echo(json.dumps(document, indent=2))
-    elif shown := text if isinstance(text, str) else text():
-        click.echo(plain(shown))
+    elif text:
+        click.echo(plain(text))
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -51,7 +52,8 @@ def fields(pairs: Mapping[str, object]) -> str:
 def span(seconds: float) -> str:
     if seconds < 9.95:
         return f"{seconds * 1000:.0f}ms" if seconds < 0.9995 else f"{seconds:.1f}s"
-    left, parts = round(seconds), []
+    left = round(seconds)
+    parts: list[str] = []
     for size, unit in _UNITS:
         amount, left = divmod(left, size)
         if amount or parts:
@@ -64,11 +66,12 @@ def from_now(moment: float) -> str:
     return "now" if abs(ahead) < 1 else f"in {span(ahead)}" if ahead > 0 else f"{span(-ahead)} ago"
 
 
-def when(moment: float | None) -> str | None:
-    """In the local zone, and in a form that can be typed back."""
+def when(moment: float | None, *, round_up: bool = False) -> str | None:
+    """In the local zone, and in a form that can be typed back, so an earliest start is rounded up."""
     if moment is None:
         return None
-    return f"{datetime.fromtimestamp(moment).astimezone():%a %Y-%m-%d %H:%M:%S %z} ({from_now(moment)})"
+    local = datetime.fromtimestamp(math.ceil(moment) if round_up else moment).astimezone()
+    return f"{local:%a %Y-%m-%d %H:%M:%S %z} ({from_now(moment)})"
 
 
 def show_error(error: ServicePoolError) -> None:
@@ -82,7 +85,7 @@ def show_error(error: ServicePoolError) -> None:
     for key, (words, moment) in moments.items():
         if moment is not None:
             document[key] = format_time(moment)
-            note(f"{words} {when(moment)}.")
+            note(f"{words} {when(moment, round_up=key == 'earliestStart')}.")
     show(document, "")
 
 

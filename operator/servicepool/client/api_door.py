@@ -111,12 +111,7 @@ class ApiDoor:
         return _lease(await self._call("GET", f"/leases/{lease_id}"))
 
     async def refresh(self, lease: Lease) -> Lease:
-        # Getting a lease needs the verb `list`, which a holder may lack. A heartbeat needs only the token.
-        return (
-            await self.renew(lease, None)
-            if lease.token and not lease.heartbeat
-            else await self.find(lease.id)
-        )
+        return await self.find(lease.id)
 
     async def watch(self, lease: Lease, on_change: Callable[[Lease], None]) -> NoReturn:
         while True:

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from inspect import iscoroutinefunction
 from typing import TypeVar
 
 from servicepool.api.http import Lease
@@ -136,4 +137,7 @@ class Keeper:
 
     def _tell(self, listeners: list[Callable[[_E], object]], error: _E) -> None:
         for listener in listeners:
-            self.session.loop.call_soon(listener, error)
+            if iscoroutinefunction(listener):
+                self.session.chores.spawn(listener(error))
+            else:
+                self.session.loop.call_soon(listener, error)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil import parser, tz
@@ -22,6 +23,10 @@ _UNITS = {
 # Only abbreviations with one meaning. CST, IST, BST and their like have several.
 _ABBREVIATIONS = {"cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9, "sgt": 8, "hkt": 8}
 _ABBREVIATIONS |= {"est": -5, "edt": -4, "mdt": -6, "pst": -8, "pdt": -7, "aest": 10, "aedt": 11}
+_NICKNAMES = {"et": "new york", "eastern": "new york", "ct": "chicago", "mt": "denver"}
+_NICKNAMES |= {"pt": "los angeles", "pacific": "los angeles"}
+_CONTINENTS = ("Africa/", "America/", "Asia/", "Australia/", "Europe/", "Pacific/")
+_NOT_ZONES = ("at", "sat", "oct", "sept", "next", "last", "st")
 _NAMED_ZONE = re.compile(r"[\[(]?\b([a-z_]+(?:/[a-z][-+\w]*){1,2})[\])]?")
 _OFFSET = re.compile(
     r"(?:\b(?:utc|gmt) ?|(?<=[ m])|(?<=:\d\d)|(?<=\.\d{3})|(?<=\.\d{6}))([-+])(\d\d?):?(\d\d)?$"
@@ -29,6 +34,8 @@ _OFFSET = re.compile(
 _CLOCK = re.compile(
     r"(?<![\d:.])(\d\d?)(?:(?::|\.(?=\d\d ?[ap]m))(\d\d)(?::(\d\d)([.,]\d+)?)?|(?= ?[ap]m\b))(?: ?([ap])m\b)?"
 )
+# "At 9" is on the 24-hour clock. "At 3" could as well be in the afternoon.
+_WHOLE_HOUR = re.compile(r"\bat (0\d|[7-9]|1\d|2[0-3])\s*$")
 _WORDS = parser.parserinfo()
 
 
@@ -69,7 +76,7 @@ def _read(text: str, now: float, local: tzinfo) -> float:
         return now + parse_typed_duration(re.sub(r"^an? ", "1 ", relative[1] or relative[2]))
     text = re.sub(r"(?<=\d)t(?=\d)", " ", re.sub(r"([ap])\.m\.?", r"\1m", text))
     text, zone = _take_zone(text)
-    text, clock = _take_clock(text.replace("noon", "12:00"))
+    text, clock = _take_clock(_WHOLE_HOUR.sub(r"\1:00", re.sub(r"\bnoon\b", "12:00", text)))
     current = datetime.fromtimestamp(now, zone or local)
     wall = datetime.combine(_day(text, current, clock), clock, zone or local)
     if not tz.datetime_exists(wall):
@@ -81,9 +88,10 @@ def _read(text: str, now: float, local: tzinfo) -> float:
 
 def _take_zone(text: str) -> tuple[str, tzinfo | None]:
     zone: tzinfo | None = None
+    if re.fullmatch(r"\D*\d\d?:\d\d ?- ?\d\d?:\d\d", text):
+        raise _Unclear("looks like a range; give the start and a duration, or a zone like UTC-5")
     if named := _NAMED_ZONE.search(text):
-        key = next((key for key in available_timezones() if key.lower() == named[1]), None)
-        if key is None:
+        if not (key := _zones().get(named[1])):
             raise _Unclear("has a zone that is not known; name one like Europe/Berlin, or give an offset")
         text, zone = text.replace(named[0], "").strip(), ZoneInfo(key)
     if offset := _OFFSET.search(text):
@@ -91,20 +99,25 @@ def _take_zone(text: str) -> tuple[str, tzinfo | None]:
         return text[: offset.start()], timezone(ahead if offset[1] == "+" else -ahead)
     if utc := re.search(r"(?<![a-z])(utc|gmt|z)\b", text):
         return text.replace(utc[0], ""), UTC
+    place = re.search(r"(?:\d(?: ?[ap]m)?|noon) (?:in )?([a-z][a-z ]*?)(?: time)?$", text)
+    if place and (key := _zones().get(_NICKNAMES.get(place[1], place[1]))):
+        return text[: place.start(1)].removesuffix("in "), ZoneInfo(key)
     for word in re.findall(r"[a-z]+", text):
         if word in _ABBREVIATIONS:
             return re.sub(rf"\b{word}\b", "", text), timezone(timedelta(hours=_ABBREVIATIONS[word]))
-        if re.fullmatch("[a-z]{1,3}t", word) and word not in (
-            "at",
-            "sat",
-            "oct",
-            "sept",
-            "next",
-            "last",
-            "st",
-        ):
+        if re.fullmatch("[a-z]{1,3}t", word) and word not in _NOT_ZONES:
             raise _Unclear(f"has the zone {word.upper()}, which is ambiguous; name one like America/Chicago")
     return text, zone
+
+
+@cache
+def _zones() -> dict[str, str]:
+    """By name, and by city."""
+    keys = sorted(available_timezones())
+    cities = [key for key in keys if key.startswith(_CONTINENTS)]
+    return {key.lower(): key for key in keys if "/" in key} | {
+        key.rpartition("/")[2].replace("_", " ").lower(): key for key in cities
+    }
 
 
 def _take_clock(text: str) -> tuple[str, time]:

@@ -1,0 +1,3 @@
+from tests.client.conftest import no_cluster, server
+
+__all__ = ["no_cluster", "server"]
