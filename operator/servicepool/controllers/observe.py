@@ -70,7 +70,8 @@ def pod_of(pod: Json) -> Pod:
     }
     owner = controller_of(pod)
     instance, _, rank = metadata["name"].rpartition("-")
-    if (owner.get("kind"), owner.get("name")) != (kinds.INSTANCE.name, instance) or not rank.isdecimal():
+    is_rank = rank.isdecimal() and rank == str(int(rank))  # or a pod named `…-00` would pass for member 0
+    if (owner.get("kind"), owner.get("name")) != (kinds.INSTANCE.name, instance) or not is_rank:
         return Pod(**common)
     main_names = metadata.get("annotations", {}).get(names.MAIN_CONTAINERS_ANNOTATION, "").split(",")
     main = [entry for entry in status.get("containerStatuses", ()) if entry["name"] in main_names]

@@ -13,6 +13,7 @@ from servicepool.api.record import Recipe
 from servicepool.controllers import pods
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
+from servicepool.controllers.observe import controller_of
 from servicepool.controllers.tasks import Reconciler, persist
 from servicepool.core.effects import ShowDemand
 from servicepool.core.facts import Key
@@ -46,7 +47,8 @@ class Placeholders:
         """Whether the pod is one. They take no room in the calendar, since they make way."""
         metadata = pod["metadata"]
         pool = metadata.get("labels", {}).get(names.PLACEHOLDER_LABEL)
-        if pool is None or not metadata["name"].startswith(f"{pool}-placeholder-"):
+        owner = controller_of(pod)
+        if pool is None or (owner.get("kind"), owner.get("name")) != (kinds.RECORD.name, pool):
             return False
         key = self._pool_of[metadata["uid"]] = metadata["namespace"], pool
         self._existing[key][metadata["name"]] = _Placeholder(metadata["uid"], pod["spec"].get("nodeName"))

@@ -50,19 +50,23 @@ def member(
             "namespace": namespace,
             "name": name,
             "labels": {
-                **metadata.get("labels", {}),
+                **_not_ours(metadata.get("labels", {})),
                 names.INSTANCE_LABEL: instance,
                 **({names.POOL_LABEL: pool} if pool else {}),
             },
             "annotations": {
                 **(_DO_NOT_EVICT if pool else {}),
-                **metadata.get("annotations", {}),
+                **_not_ours(metadata.get("annotations", {})),
                 names.MAIN_CONTAINERS_ANNOTATION: ",".join(main),
             },
             "ownerReferences": owned_by(kinds.INSTANCE, instance, uid),
         },
         "spec": spec,
     }
+
+
+def _not_ours(entries: Json) -> Json:
+    return {key: value for key, value in entries.items() if not key.startswith(f"{names.GROUP}/")}
 
 
 def _environment(key: Key, pool: str | None, members: int, rank: int) -> list[Json]:

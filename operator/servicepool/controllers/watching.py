@@ -27,6 +27,7 @@ WATCHED = (
     kinds.CLAIM,
     kinds.AVAILABILITY_CHECK,
 )
+_IDENTITY: Any = "servicepool"  # kopf's own needs a user name, and the image's user has none
 _BY_PATH = {kind.path(): kind for kind in WATCHED}
 
 
@@ -117,7 +118,11 @@ class Watches:
             # kopf.operator() would wait for, then cancel, every task that was created after it started.
             tasks = list(
                 await kopf.spawn_tasks(
-                    registry=registry, settings=settings, standalone=True, clusterwide=True
+                    registry=registry,
+                    settings=settings,
+                    standalone=True,
+                    clusterwide=True,
+                    identity=_IDENTITY,
                 )
             )
             try:
