@@ -14,7 +14,7 @@ import click
 
 import harness
 from harness.images import Image
-from harness.outsider import Json, Outsider, outsider
+from harness.outsider import Json, Outsider, is_serving, outsider
 from harness.packages import conda_bin, install_from_conda_forge
 from servicepool.api import names
 from servicepool.kube import certificates
@@ -115,9 +115,7 @@ def set_up(holder: Outsider) -> dict[str, Json]:
     }
     selector = f"app.kubernetes.io/name={names.GATEWAY_SERVICE}"
     listed = holder.cluster.kubectl("-n", names.SYSTEM_NAMESPACE, "get", "pods", "-l", selector, "-o", "json")
-    gateway = next(
-        pod for pod in json.loads(listed.stdout)["items"] if "deletionTimestamp" not in pod["metadata"]
-    )
+    gateway = next(filter(is_serving, json.loads(listed.stdout)["items"]))
     for name, spec in specs.items():
         # The same path through the network and the same share of the CPU as the gateway has.
         spec["nodeName"] = gateway["spec"]["nodeName"]

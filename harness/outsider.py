@@ -101,6 +101,11 @@ def outsider(cluster: Cluster) -> Iterator[Outsider]:
         yield Outsider(cluster, namespace, stack.enter_context(api), gateway_url, tls, variables)
 
 
+def is_serving(pod: Json) -> bool:
+    containers = pod["status"].get("containerStatuses", ())
+    return "deletionTimestamp" not in pod["metadata"] and any(each["ready"] for each in containers)
+
+
 @asynccontextmanager
 async def _forwarded(cluster: Cluster, app: str) -> AsyncIterator[str]:
     """`kubectl port-forward` would exit at the first connection that is cut, and with its pod."""
@@ -115,7 +120,7 @@ async def _forwarded(cluster: Cluster, app: str) -> AsyncIterator[str]:
         known[:] = [
             (pod["metadata"]["name"], pod["spec"]["containers"][0]["ports"][0]["containerPort"])
             for pod in pods
-            if "deletionTimestamp" not in pod["metadata"]
+            if is_serving(pod)
         ]
         lease = await api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, app) or {}
         known.sort(key=lambda pod: not lease.get("spec", {}).get("holderIdentity", "").startswith(pod[0]))
