@@ -34,6 +34,8 @@ async def read_calendar(objects: Objects, pool: str | None) -> list[CalendarEntr
         *map(_waiting_claim, await objects.items(CLAIM)),
     ]
     wanted = [entry for entry in entries if entry and pool in (None, entry.pool)]
+    if pool and not wanted:
+        await objects.require_pool(pool)
     return sorted(wanted, key=lambda entry: (entry.pool, entry.start is None, entry.start, entry.name))
 
 

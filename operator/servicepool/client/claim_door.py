@@ -13,7 +13,7 @@ from servicepool.api.base import Json
 from servicepool.api.claim import ClaimStatus, LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.instance import InstanceStatus
-from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL
+from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.api.spelling import format_duration
 from servicepool.client import errors
@@ -57,7 +57,9 @@ class ClaimDoor:
                     warning.cancel()
                     limit.reschedule(deadline)
                     status = ClaimStatus.model_validate(version["status"])
-                    if status.phase == "Failed" or ready.reason == "PoolNotFound":
+                    if ready.reason == "PoolNotFound":
+                        await self._confirm_pool(claim["spec"]["pool"], ready.message)
+                    if status.phase == "Failed":
                         raise errors.error_type(ready.reason)(
                             ready.message,
                             reason=ready.reason,
@@ -78,6 +80,13 @@ class ClaimDoor:
         finally:
             warning.cancel()
         raise errors.Refused(f"the claim {claim['metadata']['name']} was deleted while it waited")
+
+    async def _confirm_pool(self, pool: str, verdict: str) -> None:
+        """The operator may see a claim before the pool that was applied just ahead of it."""
+        try:
+            await self._objects.require_pool(pool)
+        except errors.Forbidden:
+            raise errors.NotFound(verdict, reason="NotFound") from None
 
     async def find(self, lease_id: str) -> Lease:
         lease = _lease_on(await self._instance(lease_id))
@@ -146,8 +155,8 @@ class ClaimDoor:
 
     async def instances(self, pool: str, query: InstanceQuery) -> list[InstanceSummary]:
         found = [summarize(body) for body in await self._instances(pool)]
-        if not found and not await self._objects.get(POOL, pool):
-            raise errors.NotFound(f"there is no pool {pool} in the namespace {self._objects.namespace}")
+        if not found:
+            await self._objects.require_pool(pool)
         return [
             instance
             for instance in found

@@ -1,5 +1,6 @@
 """Reservations, which are Kubernetes objects whichever way leases are asked for."""
 
+from contextlib import suppress
 from typing import Self
 
 from servicepool.api.base import Json, Model
@@ -20,10 +21,18 @@ class Reservation(Model):
         return cls.model_validate({"name": name, "spec": body["spec"], "status": body.get("status", {})})
 
 
+def _is_decided(body: Json) -> bool:
+    """Nothing is booked until the operator has seen the pool and checked its template."""
+    ready = current_condition(body)
+    return ready is not None and ready.reason not in ("PoolNotFound", "Checking")
+
+
 async def book(objects: Objects, name: str, spec: ReservationSpec) -> Reservation:
     """One that is refused is deleted again."""
+    with suppress(errors.Forbidden):
+        await objects.require_pool(spec.pool)
     async with objects.trial(RESERVATION, name, spec.wire()) as created:
-        answered = await objects.answer(RESERVATION, created, current_condition)
+        answered = await objects.answer(RESERVATION, created, _is_decided)
         if not answered or not (ready := current_condition(answered)):
             raise errors.Refused(f"the reservation {name} was deleted before it was booked")
         reservation = Reservation.of(answered)
