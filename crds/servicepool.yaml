@@ -231,6 +231,14 @@ spec:
                     description: The most members of one instance that may share a node.
                 type: object
                 description: Limits on where members go, beyond those in the template.
+              consumes:
+                maxProperties: 16
+                type: object
+                description: How many of each CountedResource one instance takes, for as long as its pods exist.
+                additionalProperties:
+                  maximum: 1000000000
+                  minimum: 1
+                  type: integer
               minIdle:
                 default: 0
                 description: The fewest instances of each class to keep warm. A new pool keeps one until it has
@@ -785,6 +793,14 @@ spec:
                     description: The most members of one instance that may share a node.
                 type: object
                 description: Limits on where members go, beyond those in the template.
+              consumes:
+                maxProperties: 16
+                type: object
+                description: How many of each CountedResource it takes.
+                additionalProperties:
+                  maximum: 1000000000
+                  minimum: 1
+                  type: integer
             type: object
             x-kubernetes-validations:
             - message: give a template and no pool; to get an instance from a pool, create a ServiceClaim
@@ -815,6 +831,9 @@ spec:
                   holder:
                     type: string
                     description: Absent if the lease belongs to the namespace.
+                  onBehalfOf:
+                    type: string
+                    description: The end user for whom the holder took it.
                   grantedAt:
                     format: date-time
                     type: string
@@ -840,6 +859,12 @@ spec:
                     default: false
                     description: Whether an instance was ready when the request arrived.
                     type: boolean
+                  preemptible:
+                    type: boolean
+                    description: Set if its class was preemptible when it was granted.
+                  preempted:
+                    type: boolean
+                    description: 'The notice of preemption: the lease ends at expiresAt, and cannot be renewed.'
                   sequence:
                     description: 1 for the instance's first lease.
                     type: integer
@@ -1133,6 +1158,11 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: Passed to the pool's onLease hook.
+              onBehalfOf:
+                maxLength: 512
+                minLength: 1
+                type: string
+                description: The end user whose quota and turn it takes. It needs the verb `delegate` on serviceclaims.
               pool:
                 description: The ServicePool to lease from, in this namespace.
                 maxLength: 253
@@ -1167,6 +1197,8 @@ spec:
               rule: 'has(self.pool) ? has(oldSelf.pool) && self.pool == oldSelf.pool : !has(oldSelf.pool)'
             - message: holder cannot be changed
               rule: 'has(self.holder) ? has(oldSelf.holder) && self.holder == oldSelf.holder : !has(oldSelf.holder)'
+            - message: onBehalfOf cannot be changed
+              rule: 'has(self.onBehalfOf) ? has(oldSelf.onBehalfOf) && self.onBehalfOf == oldSelf.onBehalfOf : !has(oldSelf.onBehalfOf)'
             - message: qosClass cannot be changed
               rule: 'has(self.qosClass) ? has(oldSelf.qosClass) && self.qosClass == oldSelf.qosClass : !has(oldSelf.qosClass)'
             - message: reservation cannot be changed
@@ -1200,6 +1232,9 @@ spec:
                   holder:
                     type: string
                     description: Absent if the lease belongs to the namespace.
+                  onBehalfOf:
+                    type: string
+                    description: The end user for whom the holder took it.
                   grantedAt:
                     format: date-time
                     type: string
@@ -1225,6 +1260,12 @@ spec:
                     default: false
                     description: Whether an instance was ready when the request arrived.
                     type: boolean
+                  preemptible:
+                    type: boolean
+                    description: Set if its class was preemptible when it was granted.
+                  preempted:
+                    type: boolean
+                    description: 'The notice of preemption: the lease ends at expiresAt, and cannot be renewed.'
                 required:
                 - id
                 - grantedAt
@@ -1302,7 +1343,8 @@ spec:
               latestEnd:
                 format: date-time
                 type: string
-                description: 'After a renewal was refused: the latest end that was possible.'
+                description: 'The latest end that is possible: for a refused renewal, or for a lease that would
+                  start at once.'
               tokenSecret:
                 type: string
                 description: The Secret, once it is written.
@@ -1370,14 +1412,38 @@ spec:
       jsonPath: .spec.priority
       type: integer
       priority: 0
-    - name: Wait
-      jsonPath: .spec.objective.wait
+    - name: Leased
+      jsonPath: .status.leased
+      type: integer
+      priority: 0
+    - name: Idle
+      jsonPath: .status.idle
+      type: integer
+      priority: 0
+    - name: Waiting
+      jsonPath: .status.waiting
+      type: integer
+      priority: 0
+    - name: Use
+      jsonPath: .status.use
       type: string
       priority: 0
-    - name: Percentile
-      jsonPath: .spec.objective.percentile
+    - name: Guaranteed
+      jsonPath: .spec.share.guaranteed
+      type: string
+      priority: 0
+    - name: Limit
+      jsonPath: .spec.share.limit
+      type: string
+      priority: 0
+    - name: Attainment
+      jsonPath: .status.attainment
       type: number
       priority: 0
+    - name: Message
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      type: string
+      priority: 1
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
@@ -1423,12 +1489,215 @@ spec:
                     maximum: 100
                 type: object
                 description: Replaces a pool's own objective for this class.
+              maxMembers:
+                maximum: 1000
+                minimum: 1
+                type: integer
+                description: The most pods that an instance of this class may have.
+              quota:
+                properties:
+                  leasesPerNamespace:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                    description: The most leases of this class that one namespace may hold, wait for or have reserved
+                      at a time.
+                  leasesPerHolder:
+                    maximum: 1000000000
+                    minimum: 0
+                    type: integer
+                    description: The most that one holder, or one end user of a holder, may hold or wait for, in
+                      all namespaces.
+                type: object
+                description: How many leases one tenant may have.
+              share:
+                properties:
+                  guaranteed:
+                    maxLength: 10
+                    type: string
+                    description: Below this, the class goes first and is not preempted. Others borrow what it does
+                      not use.
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%, such as 30%
+                      rule: self.matches(r'^(100|[0-9]{1,2}(\.[0-9]+)?)%$')
+                  limit:
+                    maxLength: 10
+                    type: string
+                    description: The most that the class may use, of any resource.
+                    x-kubernetes-validations:
+                    - message: must be a percentage from 0% to 100%, such as 30%
+                      rule: self.matches(r'^(100|[0-9]{1,2}(\.[0-9]+)?)%$')
+                type: object
+                x-kubernetes-validations:
+                - message: guaranteed must not be above limit
+                  rule: '!has(self.guaranteed) || !has(self.limit) || double(self.guaranteed.replace(''%'', ''''))
+                    <= double(self.limit.replace(''%'', ''''))'
+                description: The class's part of the capacity that pools may use.
+              preemptible:
+                default: false
+                description: Whether leases granted from now on may be ended for a higher class, or for another's
+                  guarantee.
+                type: boolean
+              preemptionNotice:
+                maxLength: 40
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                default: 30s
+                description: How long a preempted lease goes on, for its holder to save its work.
+              namespaceSelector:
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    type: object
+                    description: Labels that must have these values.
+                  matchExpressions:
+                    description: Requirements that must all hold.
+                    items:
+                      properties:
+                        key:
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                type: object
+                description: The namespaces that may use this class; all by default.
             required:
             - priority
             type: object
             description: What is wanted.
           status:
             properties:
+              leased:
+                default: 0
+                description: Instances that have a holder.
+                type: integer
+              idle:
+                default: 0
+                description: Instances that are ready to be leased.
+                type: integer
+              waiting:
+                default: 0
+                description: Requests that have no instance yet.
+                type: integer
+              use:
+                maxLength: 10
+                type: string
+                description: What its leases and reservations hold of the capacity, in the resource of which they
+                  hold most.
+              attainment:
+                type: number
+                description: The percentage of its last thousand or so requests that were served within the objective's
+                  wait.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+            description: What is so.
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: countedresources.servicepool.io
+spec:
+  group: servicepool.io
+  scope: Cluster
+  names:
+    kind: CountedResource
+    plural: countedresources
+    singular: countedresource
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Count
+      jsonPath: .spec.count
+      type: integer
+      priority: 0
+    - name: Used
+      jsonPath: .status.used
+      type: integer
+      priority: 0
+    - name: Age
+      jsonPath: .metadata.creationTimestamp
+      type: date
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Licences, or anything else that instances consume and that belongs to no node.
+        required:
+        - spec
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            properties:
+              count:
+                description: How many there are, for the instances of all pools together.
+                maximum: 1000000000
+                minimum: 0
+                type: integer
+            required:
+            - count
+            type: object
+            description: What is wanted.
+          status:
+            properties:
+              used:
+                default: 0
+                description: How many are taken by instances, leased or spare.
+                type: integer
               conditions:
                 description: '`Ready` says how the object is doing, and what to do next.'
                 items:

@@ -12,6 +12,11 @@ spec:
     - expression: "!has(object.spec.holder) || object.spec.holder == request.userInfo.username"
       messageExpression: "'spec.holder must be left out, or be your own user name, ' + request.userInfo.username"
       reason: Forbidden
+    - expression: >-
+        !has(object.spec.onBehalfOf) || authorizer.group('servicepool.io').resource('serviceclaims')
+        .namespace(request.namespace).check('delegate').allowed()
+      message: spec.onBehalfOf needs the verb delegate on serviceclaims
+      reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

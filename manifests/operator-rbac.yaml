@@ -7,7 +7,7 @@ kind: ClusterRole
 metadata: {name: servicepool-operator}
 rules:
   - apiGroups: [servicepool.io]
-    resources: [servicepools, qosclasses, reservations]
+    resources: [servicepools, qosclasses, countedresources, reservations]
     verbs: [list, watch]
   - apiGroups: [servicepool.io]
     resources: [serviceclaims, availabilitychecks]
@@ -24,6 +24,7 @@ rules:
       - serviceinstances/status
       - serviceclaims/status
       - qosclasses/status
+      - countedresources/status
       - reservations/status
       - availabilitychecks/status
     verbs: [update]

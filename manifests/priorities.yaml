@@ -8,9 +8,9 @@ description: Pods of servicepool instances. They take only room that is free.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
-metadata: {name: servicepool-reserved}
+metadata: {name: servicepool-preempting}
 value: 1000
-description: Pods of reserved instances. They preempt lower workloads that have moved onto their nodes.
+description: Pods of instances that are owed the room which a lower workload has.
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

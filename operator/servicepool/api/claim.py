@@ -37,12 +37,17 @@ class LeaseRequest(Model):
     """For finding the lease again."""
     parameters: Opaque | None = None
     """Passed to the pool's onLease hook."""
+    on_behalf_of: Holder | None = None
+    """The end user whose quota and turn it takes. It needs the verb `delegate` on serviceclaims."""
 
 
 class ClaimSpec(LeaseRequest):
     model_config = ConfigDict(
         json_schema_extra=rules(
-            *map(unchanged, ("pool", "holder", "qosClass", "reservation", "heartbeat", "tokenSecret"))
+            *map(
+                unchanged,
+                ("pool", "holder", "onBehalfOf", "qosClass", "reservation", "heartbeat", "tokenSecret"),
+            )
         )
     )
     pool: Name
@@ -73,7 +78,7 @@ class ClaimStatus(Model):
     booked_from: Time | None = None
     """While Pending: when its instance starts to warm at the latest, to keep that promise."""
     latest_end: Time | None = None
-    """After a renewal was refused: the latest end that was possible."""
+    """The latest end that is possible: for a refused renewal, or for a lease that would start at once."""
     token_secret: str | None = None
     """The Secret, once it is written."""
     finished_at: Time | None = None

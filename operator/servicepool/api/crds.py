@@ -11,7 +11,7 @@ from servicepool.api.claim import ClaimSpec, ClaimStatus
 from servicepool.api.instance import InstanceSpec, InstanceStatus
 from servicepool.api.names import GROUP, VERSION
 from servicepool.api.pool import PoolSpec, PoolStatus
-from servicepool.api.qos import QoSClassSpec, QoSClassStatus
+from servicepool.api.qos import CountedResourceSpec, CountedResourceStatus, QoSClassSpec, QoSClassStatus
 from servicepool.api.record import RecordSpec
 from servicepool.api.reservation import (
     AvailabilityCheckSpec,
@@ -91,10 +91,21 @@ _DEFINITIONS = (
         QoSClassStatus,
         (
             _column("Priority", ".spec.priority", "integer"),
-            _column("Wait", ".spec.objective.wait"),
-            _column("Percentile", ".spec.objective.percentile", "number"),
+            *_counts("leased", "idle", "waiting"),
+            _column("Use", ".status.use"),
+            _column("Guaranteed", ".spec.share.guaranteed"),
+            _column("Limit", ".spec.share.limit"),
+            _column("Attainment", ".status.attainment", "number"),
+            _MESSAGE,
         ),
         "qos",
+    ),
+    _Definition(
+        kinds.COUNTED_RESOURCE,
+        "Licences, or anything else that instances consume and that belongs to no node.",
+        CountedResourceSpec,
+        CountedResourceStatus,
+        (_column("Count", ".spec.count", "integer"), *_counts("used")),
     ),
     _Definition(
         kinds.RESERVATION,
@@ -170,7 +181,7 @@ def _crd(definition: _Definition) -> Json:
         "metadata": {"name": f"{kind.plural}.{GROUP}"},
         "spec": {
             "group": GROUP,
-            "scope": "Cluster" if kind is kinds.QOS_CLASS else "Namespaced",
+            "scope": "Cluster" if kind in kinds.CLUSTER_SCOPED else "Namespaced",
             "names": names,
             "versions": [version],
         },

@@ -5,7 +5,16 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from servicepool.api.base import Conditions, Duration, Model, Name, Time, rules
-from servicepool.api.pool import Access, Blueprint, FailurePolicy, Hooks, Members, Placement, PodTemplate
+from servicepool.api.pool import (
+    Access,
+    Blueprint,
+    Consumption,
+    FailurePolicy,
+    Hooks,
+    Members,
+    Placement,
+    PodTemplate,
+)
 
 Phase = Literal["Pending", "Warming", "Idle", "Leased", "Resetting", "Terminating", "Failed"]
 EndReason = Literal[
@@ -50,6 +59,8 @@ class InstanceSpec(Model):
     """The hooks of its revision."""
     placement: Placement | None = None
     """Limits on where members go, beyond those in the template."""
+    consumes: Consumption | None = None
+    """How many of each CountedResource it takes."""
 
     def blueprint(self) -> Blueprint:
         return Blueprint(**{field: getattr(self, field) for field in Blueprint.model_fields})
@@ -87,6 +98,8 @@ class LeaseSummary(Model):
     id: str
     holder: str | None = None
     """Absent if the lease belongs to the namespace."""
+    on_behalf_of: str | None = None
+    """The end user for whom the holder took it."""
     granted_at: Time
     expires_at: Time
     heartbeat: Duration | None = None
@@ -99,6 +112,10 @@ class LeaseSummary(Model):
     reservation: str | None = None
     warm: bool = False
     """Whether an instance was ready when the request arrived."""
+    preemptible: bool | None = None
+    """Set if its class was preemptible when it was granted."""
+    preempted: bool | None = None
+    """The notice of preemption: the lease ends at expiresAt, and cannot be renewed."""
 
 
 class LeaseRecord(LeaseSummary):

@@ -24,7 +24,7 @@ DISCOVERY_CONFIG_MAP = "servicepool-discovery"
 
 # The first two have one value, so that the scheduler never preempts a lease for another pool pod.
 PRIORITY_CLASS = "servicepool"
-RESERVED_PRIORITY_CLASS = "servicepool-reserved"
+PREEMPTING_PRIORITY_CLASS = "servicepool-preempting"
 PLACEHOLDER_PRIORITY_CLASS = "servicepool-placeholder"
 PRIORITY = 1000
 

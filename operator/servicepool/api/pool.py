@@ -21,6 +21,7 @@ MAX_INSTANCES = 100_000
 Access = Literal["Namespace", "Gateway"]
 FailurePolicy = Literal["AnyMember", "Leader", "Never"]
 Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
+Consumption = Annotated[dict[Name, Annotated[int, Field(ge=1, le=1_000_000_000)]], Field(max_length=16)]
 Count = Annotated[int, Field(ge=0, le=MAX_INSTANCES)]
 
 _OPEN = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
@@ -97,6 +98,8 @@ class Blueprint(Model):
     """JSON POSTs to the instance's own pods."""
     placement: Placement | None = None
     """Limits on where members go, beyond those in the template."""
+    consumes: Consumption | None = None
+    """How many of each CountedResource one instance takes, for as long as its pods exist."""
 
     def template_of(self, rank: int) -> Opaque:
         return self.leader_template if rank == 0 and self.leader_template else self.template

@@ -25,6 +25,6 @@ class Context:
     priority_classes: set[str] = field(default_factory=set)
     """Those of ours that are installed. With only the CRDs there are none."""
 
-    def priority_class(self, *, reserved: bool = False) -> str | None:
-        name = names.RESERVED_PRIORITY_CLASS if reserved else names.PRIORITY_CLASS
+    def priority_class(self, *, preempting: bool = False) -> str | None:
+        name = names.PREEMPTING_PRIORITY_CLASS if preempting else names.PRIORITY_CLASS
         return name if name in self.priority_classes else None

@@ -70,7 +70,7 @@ class Instances:
 
     async def create_pods(self, effect: CreatePods) -> None:
         blueprint, refusal = effect.recipe.blueprint, None
-        priority_class = self._context.priority_class(reserved=effect.reserved)
+        priority_class = self._context.priority_class(preempting=effect.preempting)
         async with self._background:
             try:
                 await self._placeholders.clear(effect.nodes, effect.key[0], effect.pool)

@@ -9,7 +9,7 @@ from servicepool.api import kinds, names
 from servicepool.api.base import Json, Model, describe
 from servicepool.api.claim import ClaimSpec, ClaimStatus
 from servicepool.api.instance import InstanceSpec, InstanceStatus
-from servicepool.api.qos import QoSClassSpec
+from servicepool.api.qos import CountedResourceSpec, QoSClassSpec
 from servicepool.api.reservation import AvailabilityCheckSpec, ReservationSpec, ReservationStatus
 from servicepool.api.spelling import parse_time
 from servicepool.controllers import observe
@@ -22,7 +22,14 @@ from servicepool.core import events
 from servicepool.core.facts import Key
 
 M = TypeVar("M", bound=Model)
-_PUBLISHED = (kinds.POOL, kinds.CLAIM, kinds.RESERVATION, kinds.QOS_CLASS, kinds.AVAILABILITY_CHECK)
+_PUBLISHED = (
+    kinds.POOL,
+    kinds.CLAIM,
+    kinds.RESERVATION,
+    kinds.QOS_CLASS,
+    kinds.COUNTED_RESOURCE,
+    kinds.AVAILABILITY_CHECK,
+)
 log = logging.getLogger(__name__)
 
 
@@ -76,6 +83,10 @@ class Intake:
                 )
             case kinds.QOS_CLASS:
                 self._tell(events.ClassSeen(key[1], QoSClassSpec.model_validate(obj["spec"])))
+            case kinds.COUNTED_RESOURCE:
+                self._tell(events.CountSeen(key[1], CountedResourceSpec.model_validate(obj["spec"]).count))
+            case kinds.NAMESPACE:
+                self._tell(events.NamespaceSeen(key[1], metadata.get("labels", {})))
             case kinds.AVAILABILITY_CHECK:
                 AvailabilityCheckSpec.model_validate(obj["spec"])
 

@@ -61,14 +61,16 @@ def node_of(node: Json) -> Node:
 
 def pod_of(pod: Json) -> Pod:
     metadata, spec, status = pod["metadata"], pod["spec"], pod.get("status", {})
+    owner, priority = controller_of(pod), spec.get("priority", 0)
+    is_low_job = owner.get("kind") == "Job" and "priorityClassName" in spec and priority < names.PRIORITY
     common: Json = {
         "uid": metadata["uid"],
         "node": spec.get("nodeName"),
         "resources": requests_of(pod),
-        "priority": spec.get("priority", 0),
+        "priority": priority,
+        "expendable": priority < 0 or is_low_job,
         "finished": status.get("phase") in ("Succeeded", "Failed"),
     }
-    owner = controller_of(pod)
     instance, _, rank = metadata["name"].rpartition("-")
     is_rank = rank.isdecimal() and rank == str(int(rank))  # or a pod named `…-00` would pass for member 0
     if (owner.get("kind"), owner.get("name")) != (kinds.INSTANCE.name, instance) or not is_rank:

@@ -110,7 +110,7 @@ class Runtime:
             self.tell(events.Reachable(self._reachable))
 
     async def _find_priority_classes(self) -> None:
-        for name in (names.PRIORITY_CLASS, names.RESERVED_PRIORITY_CLASS, names.PLACEHOLDER_PRIORITY_CLASS):
+        for name in (names.PRIORITY_CLASS, names.PREEMPTING_PRIORITY_CLASS, names.PLACEHOLDER_PRIORITY_CLASS):
             exists = await persist(partial(self._api.get, kinds.PRIORITY_CLASS, None, name))
             (self._context.priority_classes.add if exists else self._context.priority_classes.discard)(name)
 

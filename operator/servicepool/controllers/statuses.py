@@ -21,7 +21,13 @@ from servicepool.core.facts import Key
 from servicepool.kube.api import ApiError
 
 _Subject = tuple[kinds.Kind, Key]
-_DELAYS = {kinds.POOL: 0.3, kinds.QOS_CLASS: 1.0, kinds.CLAIM: 0.05, kinds.RESERVATION: 0.05}
+_DELAYS = {
+    kinds.POOL: 0.3,
+    kinds.QOS_CLASS: 1.0,
+    kinds.COUNTED_RESOURCE: 1.0,
+    kinds.CLAIM: 0.05,
+    kinds.RESERVATION: 0.05,
+}
 _CONDITIONS = TypeAdapter(tuple[Condition, ...])
 _ORDINARY = frozenset({"Checking", "Warming", "Released", "Expired", "Ended", "ReservationPending"})
 _EVENTS_QUEUED = 1000
@@ -76,7 +82,7 @@ class Statuses:
             )
             known = {(entry.type, entry.reason) for entry in earlier}
             for entry in conditions:
-                bad = (entry.status == "True") == (entry.type == "AtRisk")
+                bad = (entry.status == "True") == (entry.type in ("AtRisk", "Preempted"))
                 if (entry.type, entry.reason) not in known and (bad or entry.type == "Ready"):
                     self.announce(kind, stored, entry, warning=bad and entry.reason not in _ORDINARY)
         return done
@@ -90,6 +96,8 @@ class Statuses:
             return None
         spec = AvailabilityCheckSpec.model_validate(stored["spec"])
         answer = self._context.broker.availability((subject[1][0], spec.pool), spec, time.time())
+        if isinstance(answer, Problem) and answer.title == "Unavailable":
+            return None
         if isinstance(answer, Problem):
             return AvailabilityCheckStatus(
                 conditions=(condition("Ready", False, answer.title, answer.detail),)

@@ -19,6 +19,7 @@ WATCHED = (
     kinds.NODE,
     kinds.NAMESPACE,
     kinds.QOS_CLASS,
+    kinds.COUNTED_RESOURCE,
     kinds.INSTANCE,
     kinds.POD,
     kinds.RECORD,

@@ -5,10 +5,9 @@ from math import inf
 from random import Random
 
 from servicepool.api import kinds
-from servicepool.api.base import Model, condition
+from servicepool.api.base import Model
 from servicepool.api.http import InstanceSummary, Lease, Problem, problem
 from servicepool.api.instance import EndedLease
-from servicepool.api.qos import QoSClassStatus
 from servicepool.api.record import RecordSpec
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.core import events
@@ -17,17 +16,20 @@ from servicepool.core.facts import Key
 from servicepool.core.leasing import (
     admission,
     claims,
+    classes,
     endpoints,
     grants,
     invariants,
     inventory,
     lifecycle,
     observations,
+    offers,
     pools,
     promises,
     requests,
     reservations,
     serving,
+    shares,
     stock,
     windows,
 )
@@ -106,8 +108,11 @@ class Broker:
             case events.TemplateChecked(key, outcome):
                 observations.template_checked(world, key, outcome)
             case events.ClassSeen(name, spec):
-                world.classes[name] = spec
-                self._retune(name)
+                classes.seen(world, name, spec)
+            case events.CountSeen(name, count):
+                classes.count_seen(world, name, count)
+            case events.NamespaceSeen(name, labels):
+                classes.namespace_seen(world, name, labels)
             case events.Reachable(reachable):
                 world.reachable_since = world.now if reachable else None
                 if reachable:
@@ -150,21 +155,18 @@ class Broker:
             pools.gone(world, pool)
         elif kind == kinds.RESERVATION and (reservation := world.reservations.get(key)):
             reservations.gone(world, reservation)
-        elif kind == kinds.QOS_CLASS and key[1] in world.classes:
-            del world.classes[key[1]]
-            self._retune(key[1])
-
-    def _retune(self, qos_class: str) -> None:
-        for shape in self._world.shapes():
-            if shape.qos_class == qos_class:
-                pools.retune(self._world, shape)
-        self._world.publish(kinds.QOS_CLASS, ("", qos_class))
-        self._world.room_was_freed()
+        elif kind == kinds.QOS_CLASS:
+            classes.seen(world, key[1], None)
+        elif kind == kinds.COUNTED_RESOURCE:
+            classes.count_seen(world, key[1], None)
+        elif kind == kinds.NAMESPACE:
+            world.namespaces.pop(key[1], None)
 
     def _begin(self) -> None:
         """What earlier leaders promised goes back into the calendar before anything new is decided."""
         world = self._world
         world.synced, world.reachable_since = True, world.now
+        shares.measure(world)
         for instance in world.instances.values():
             inventory.classify(world, instance)
         for reservation in list(world.reservations.values()):
@@ -194,6 +196,10 @@ class Broker:
                 pools.reconcile(world, subject)
             case "serve":
                 serving.serve(world)
+            case "offer":
+                offers.make(world)
+            case "shares":
+                shares.measure(world)
             case "repair":
                 promises.repair(world)
             case "room":
@@ -209,8 +215,10 @@ class Broker:
             return pools.view(world, pool)
         if kind == kinds.RESERVATION and (reservation := world.reservations.get(key)):
             return reservations.view(world, reservation)
-        if kind == kinds.QOS_CLASS and key[1] in world.classes:
-            return QoSClassStatus(conditions=(condition("Ready", True, "InEffect", "Pools may name it."),))
+        if kind == kinds.QOS_CLASS and (tier := world.classes.get(key[1])) and tier.declared:
+            return classes.view(world, tier)
+        if kind == kinds.COUNTED_RESOURCE and key[1] in world.counts:
+            return classes.count_view(world, key[1])
         return None
 
     def record(self, key: Key) -> tuple[bool, RecordSpec | None]:
@@ -239,5 +247,7 @@ class Broker:
             return shape
         if shape.usable is None:
             trouble = shape.pool and shape.pool.trouble
-            return problem("Refused", trouble.message if trouble else "The pool's template is being checked.")
+            if trouble:
+                return problem("Refused", trouble.message)
+            return problem("Unavailable", "The pool's template is being checked.")
         return windows.availability(world, shape, query)

@@ -56,7 +56,8 @@ class CreatePods(Effect):
     pool: str | None
     recipe: Recipe
     nodes: tuple[str, ...]
-    reserved: bool
+    preempting: bool
+    """Whether the scheduler may take other workloads' pods off the nodes for it."""
 
 
 @dataclass(slots=True)

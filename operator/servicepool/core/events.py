@@ -37,6 +37,18 @@ class ClassSeen(Event):
 
 
 @dataclass(slots=True)
+class CountSeen(Event):
+    name: str
+    count: int
+
+
+@dataclass(slots=True)
+class NamespaceSeen(Event):
+    name: str
+    labels: Mapping[str, str]
+
+
+@dataclass(slots=True)
 class PoolSeen(Event):
     key: Key
     uid: str

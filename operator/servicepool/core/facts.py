@@ -42,6 +42,8 @@ class Pod:
     priority: int = 0
     finished: bool = False
     """It uses no resources any more."""
+    expendable: bool = False
+    """Its owner gave it a low priority on purpose, so a request may have its place."""
 
     # The rest is known only of an instance's members.
     owner: str | None = None

@@ -21,6 +21,7 @@ from servicepool.kube.serving import problem_response
 from servicepool.server import inputs
 from servicepool.server.auth import Auth, User, bearer_token
 from servicepool.server.desk import Desk
+from servicepool.server.limits import Limits
 from servicepool.server.lists import list_response
 
 _LEASE_ID = re.compile(r".+-[0-9a-f]{8}")
@@ -28,21 +29,24 @@ _LEASE_ID = re.compile(r".+-[0-9a-f]{8}")
 
 class Leases:
     def __init__(self, auth: Auth, keys: Keys) -> None:
-        self._auth, self._keys = auth, keys
+        self._auth, self._keys, self._limits = auth, keys, Limits()
 
     async def acquire(self, request: web.Request, desk: Desk) -> web.StreamResponse:
         user, namespace = await self._caller(request, "create")
         pool, key = inputs.name(request, "pool"), inputs.idempotency_key(request)
         wanted = await inputs.body(request, Acquisition)
+        if wanted.on_behalf_of:
+            await self._auth.require(user, "delegate", namespace)
         identity, digest = secrets.token_hex(12), None
         if key:
             identity = f"key-{_hash(user.name, key)}"
             # A retry may have less time left. The key is the salt, since parameters may be guessable.
             digest = _hash(key, pool, wanted.model_dump(exclude={"timeout"}, exclude_none=True))
-        answer = await desk.ask(
-            lambda ticket: events.Acquire(ticket, (namespace, pool), wanted, user.name, identity, digest),
-            (namespace, identity),
-        )
+        with self._limits.open_acquire(user.name):
+            answer = await desk.ask(
+                lambda ticket: events.Acquire(ticket, (namespace, pool), wanted, user.name, identity, digest),
+                (namespace, identity),
+            )
         if isinstance(answer, Problem):
             return problem_response(answer)
         response = self._lease_response(request, answer, with_token=True, status=201)
@@ -58,6 +62,7 @@ class Leases:
             await self._require_control(user, desk, namespace, lease_id)
         else:
             self._require_token(bearer or request.headers[TOKEN_HEADER], namespace, lease_id)
+        self._limits.count_call(user.name if user else lease_id, upkeep=True)
         duration = (await inputs.body(request, Renewal)).duration
         if duration and not user:
             raise ProblemError("Forbidden", "A lease's token is for heartbeats only.", field="duration")
@@ -127,6 +132,7 @@ class Leases:
     async def _caller(self, request: web.Request, verb: str | None = None) -> tuple[User, str]:
         user = await self._auth.user(request)
         namespace = inputs.name(request, "namespace")
+        self._limits.count_call(user.name, upkeep=verb is None)
         if verb:
             await self._auth.require(user, verb, namespace)
         return user, namespace

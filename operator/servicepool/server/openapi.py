@@ -79,7 +79,9 @@ OPERATIONS = (
 
 
 def document() -> Json:
-    models = dict.fromkeys([http.Problem, *(m for op in OPERATIONS for m in (op.body, op.answer) if m)])
+    models: dict[type[Model], None] = dict.fromkeys(
+        [http.Problem, *(m for op in OPERATIONS for m in (op.body, op.answer) if m)]
+    )
     _, schemas = models_json_schema(
         [(m, "validation") for m in models], ref_template="#/components/schemas/{model}"
     )

@@ -12,6 +12,7 @@ from servicepool.api import kinds
 from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
 from servicepool.api.instance import InstanceSpec, InstanceStatus
 from servicepool.api.pool import PoolSpec
+from servicepool.api.qos import QoSClassSpec
 from servicepool.api.record import Footprint, Recipe
 from servicepool.api.reservation import ReservationSpec, ReservationStatus
 from servicepool.controllers.recipes import blueprints, revision_of
@@ -155,6 +156,11 @@ class Stage:
     def _create_pods(self, effect, current):
         image = effect.recipe.blueprint.template["spec"]["containers"][0]["image"]
         for rank, node in enumerate(effect.nodes):
+            lower = [
+                p for p in self.pods.values() if p.node == node and p.priority < 1000 and effect.preempting
+            ]
+            if lower and self.used()[node] >= self.nodes[node].allocatable["slots"]:
+                self.remove_pod(lower[0].uid)
             fits = node in self.nodes and self.used()[node] < self.nodes[node].allocatable["slots"]
             pod = Pod(
                 uid=f"pod{next(self.serial)}",
@@ -219,7 +225,9 @@ class Stage:
             self.remove_pod(pod.uid)
 
     def intrude(self, node, priority=2000):
-        self.put_pod(pod := Pod(f"foreign{next(self.serial)}", node, {"slots": 1}, priority))
+        self.put_pod(
+            pod := Pod(f"foreign{next(self.serial)}", node, {"slots": 1}, priority, expendable=priority < 0)
+        )
         return pod.uid
 
     def settle(self):
@@ -265,6 +273,13 @@ class Stage:
         }
         uid = self._uid(kinds.POOL, key) or f"pool{next(self.serial)}"
         self._put(kinds.POOL, events.PoolSeen(key, uid, spec, recipes))
+
+    def qos(self, name, priority=0, **fields):
+        spec = QoSClassSpec.model_validate({"priority": priority, **fields})
+        self._put(kinds.QOS_CLASS, events.ClassSeen(name, spec))
+
+    def count(self, name, count):
+        self._put(kinds.COUNTED_RESOURCE, events.CountSeen(name, count))
 
     def _edit(self, kind, key, spec_model, fields):
         old = self.standing.get((kind, key))

@@ -1,5 +1,6 @@
 """Whatever happens, in whatever order, with late writes and a lagging watch, the broker's promises hold."""
 
+import os
 from collections import Counter
 from dataclasses import replace
 
@@ -42,10 +43,19 @@ class Broker(RuleBasedStateMachine):
         hook=st.sampled_from([None, "/lease", "/fail"]),
     )
     def apply_pool(self, name, image, idle, most, members, reuse, hook):
+        classes = [{"name": "gold" if name == "pool" else "bronze"}]
         hooks = RESET | ({"onLease": {"path": hook}} if hook else {})
         recycle = {"policy": "Reuse" if reuse else "Replace"}
         self.stage.pool(
-            name, image, idle=idle, maxInstances=most, members=members, hooks=hooks, recycle=recycle
+            name,
+            image,
+            idle=idle,
+            maxInstances=most,
+            members=members,
+            hooks=hooks,
+            recycle=recycle,
+            classes=classes,
+            consumes={"licence": 1} if image == "better" else None,
         )
 
     @rule(
@@ -54,6 +64,26 @@ class Broker(RuleBasedStateMachine):
     def acquire(self, pool, key, duration, reservation):
         ticket = self.stage.acquire(pool, key=key, duration=duration, reservation=reservation)
         self.callers[ticket] = f"key-holder-{key}" if key else f"once{ticket}"
+
+    @rule(
+        name=st.sampled_from(["gold", "bronze"]),
+        priority=st.integers(0, 2),
+        terms=st.fixed_dictionaries(
+            {},
+            optional={
+                "preemptible": st.just(True),
+                "share": st.sampled_from([{"guaranteed": "50%"}, {"limit": "60%"}]),
+                "quota": st.sampled_from([{"leasesPerNamespace": 2}, {"leasesPerHolder": 1}]),
+                "maxMembers": st.integers(1, 3),
+            },
+        ),
+    )
+    def tune_class(self, name, priority, terms):
+        self.stage.qos(name, priority, **terms)
+
+    @rule(count=st.integers(0, 3))
+    def count_licences(self, count):
+        self.stage.count("licence", count)
 
     @rule(index=indexes)
     def hang_up(self, index):
@@ -99,7 +129,7 @@ class Broker(RuleBasedStateMachine):
         stage = self.stage
         pod, node = pick(stage.pods.values(), index), pick(stage.nodes.values(), index)
         if mishap == "intrude" and node and stage.used()[node.name] < node.allocatable["slots"]:
-            stage.intrude(node.name, priority=index % 2 * 2000)
+            stage.intrude(node.name, priority=(-1, 0, 2000)[index % 3])
         elif mishap == "delete" and stage.instances:
             stage.remove_instance(pick(stage.instances, index))
         elif mishap == "evict" and pod:
@@ -168,6 +198,7 @@ class Broker(RuleBasedStateMachine):
         assert all(isinstance(stage.answers.get(ticket), Held | Problem) for ticket in self.callers)
         assert not stage.instances and not any(pod.owner for pod in stage.pods.values())
         world = stage.broker._world
+        assert not (world.classes or world.over_quota or world.understocked or world.on_node)
         assert not (
             world.instances or world.pools or world.waiters or world.leases or world.accounts or world.backlog
         )
@@ -175,7 +206,7 @@ class Broker(RuleBasedStateMachine):
 
 TestBroker = Broker.TestCase
 TestBroker.settings = settings(
-    max_examples=150,
+    max_examples=int(os.environ.get("BROKER_EXAMPLES", 150)),
     stateful_step_count=60,
     derandomize=True,
     deadline=None,

@@ -84,7 +84,7 @@ class Space:
         return self.kubectl("apply", "-f", "-", stdin=yaml.safe_dump_all(objects), check=check)
 
     def _path(self, kind, name=None, subresource=None):
-        scoped = kind not in (kinds.NODE, kinds.QOS_CLASS, kinds.NAMESPACE)
+        scoped = kind not in kinds.CLUSTER_SCOPED
         return kind.path(self.name if scoped else None, name, subresource)
 
     def get(self, kind, name):

@@ -46,6 +46,8 @@ def destination(
             f"duration is longer than the pool's lease.maxDuration, {format_duration(spec.lease.longest)}."
         )
         return problem("Refused", detail, field="duration", latest_end=world.now + spec.lease.longest)
+    if shape.barred:
+        return problem("Forbidden", shape.barred.message, field="qosClass")
     if not spec.max_instances:
         return problem("Refused", "The pool's maxInstances is 0.", field="pool")
     return (reservation and _refusal_by(world, reservation, shape, holder)) or (shape, reservation)

@@ -27,6 +27,13 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
         limit = shape.pool.spec.max_instances
         reservation.refusal = Trouble("AtMaxInstances", f"count is above the pool's maxInstances, {limit}.")
         return
+    if shape.barred:
+        reservation.refusal = shape.barred
+        return
+    if (quota := shape.tier.spec.quota.leases_per_namespace) is not None and count > quota:
+        message = f"count is above quota.leasesPerNamespace of class {shape.tier.name}, {quota}."
+        reservation.refusal = Trouble("OverQuota", message)
+        return
     if count * shape.usable.blueprint.members > windows.MAX_PODS:
         reservation.refusal = Trouble("TooLarge", f"A reservation may have {windows.MAX_PODS} pods at most.")
         return
@@ -34,7 +41,7 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
         reservation.refusal = Trouble("InThePast", "start and duration put its end in the past.")
         return
     whole = supply.demand_of(world, shape, shape.usable)
-    demand = pinned(shape.limits) if spec.provisional else whole
+    demand = pinned(shape.limits_for(shape.usable)) if spec.provisional else whole
     not_before, finish_by = spec.start or spec.not_before or world.now, spec.finish_by or inf
     candidates = [] if spec.start is None else [spec.start]
     if spec.start is None and old and (spec.not_before or -inf) <= old.start:
@@ -57,6 +64,8 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
     reservation.earliest_start = first
     if first:
         advice = f"The earliest start that would work is {format_time(first)}."
+    elif spec.provisional or windows.fit(world, world.fleet.demand(shape.usable), count, 1e18, inf):
+        advice = "It is above its class's share.limit, or a CountedResource that the pool consumes."
     else:
         lack = world.fleet.shortfall(shape.usable, world.ledger.firm.free(1e18, inf), count)
         advice = f"It fits at no time on today's nodes: {lack}. Ask for fewer, or make it provisional."
@@ -149,7 +158,7 @@ def restore(world: World, reservation: Reservation, shape: Shape, record: Bookin
         nodes = planned.pop(0) if planned else ()
         hold.footing = (
             *((node, shape.usable.footprint(rank).resources) for rank, node in enumerate(nodes)),
-            *shape.limits,
+            *shape.limits_for(shape.usable),
         )
         book(world.ledger.firm, hold, hold.footing, hold.start, hold.end)
 

@@ -11,7 +11,7 @@ from servicepool.api.spelling import format_time
 from servicepool.core.effects import Delete
 from servicepool.core.events import ClaimSeen
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import admission, endpoints, explain, promises, tenure, waiting
+from servicepool.core.leasing import admission, endpoints, explain, promises, quotas, tenure, waiting
 from servicepool.core.leasing.entities import Claim, Instance, Tenure, Waiter
 from servicepool.core.leasing.world import World
 
@@ -51,6 +51,7 @@ def gone(world: World, claim: Claim) -> None:
     if instance := world.leases.get(identity):
         world.touch(instance)
     world.timers.cancel(claim)
+    quotas.park(world, claim, None)
     world.stop_waiting_for((claim.key[0], claim.spec.pool), claim)
 
 
@@ -87,7 +88,18 @@ def _ask(world: World, claim: Claim) -> None:
     deadline = inf if spec.timeout is None else claim.created + spec.timeout
     found = admission.destination(world, pool, spec, spec.holder)
     world.stop_waiting_for(pool, claim)
-    if not isinstance(found, Problem):
+    excess = None
+    if (
+        not isinstance(found, Problem)
+        and not claim.status.booked_from
+        and (claim.key[0], claim.uid) not in world.leases
+    ):
+        tenant = spec.holder or "", spec.on_behalf_of or ""
+        excess = quotas.excess(world, found[0], tenant, reserved=found[1] is not None)
+    quotas.park(world, claim, excess[0] if excess else None)
+    if excess:
+        _hold_off(world, claim, deadline, Trouble("OverQuota", excess[1].detail))
+    elif not isinstance(found, Problem):
         shape, reservation = found
         waiter = Waiter(claim.uid, shape, spec, spec.holder, claim.created, deadline, claim.order)
         waiter.claim, waiter.reservation = claim, reservation
@@ -95,20 +107,26 @@ def _ask(world: World, claim: Claim) -> None:
             waiter.promise = claim.status.booked_from, claim.status.promised_start
         admission.admit(world, waiter)
         if waiter.promise and waiter in shape.queued:
-            promises.offer(world, waiter)  # before anyone else can take its time
+            promises.submit(world, waiter)  # before anyone else can take its time
     elif found.title != "NotFound":
         _finish(world, claim, "Failed", Trouble(found.title, found.detail))
-    elif world.due(claim, deadline):
-        _finish(world, claim, "Failed", Trouble("TimedOut", found.detail))
-    elif not _fell_silent(world, claim):
+    else:
         # A GitOps tool applies objects in any order.
         world.wanting_pool.setdefault(pool, {})[claim] = None
         reason = "PoolNotFound" if found.field == "pool" else "ReservationNotFound"
+        _hold_off(world, claim, deadline, Trouble(reason, found.detail))
+
+
+def _hold_off(world: World, claim: Claim, deadline: float, why: Trouble) -> None:
+    """It cannot join the queue yet."""
+    if world.due(claim, deadline):
+        _finish(world, claim, "Failed", Trouble("TimedOut", why.message))
+    elif not _fell_silent(world, claim):
         _set(
             world,
             claim,
             ClaimStatus(),
-            condition("Ready", False, reason, f"{found.detail} The claim waits for it."),
+            condition("Ready", False, why.reason, f"{why.message} The claim waits."),
         )
 
 
@@ -116,12 +134,15 @@ def _pending(world: World, claim: Claim, waiter: Waiter) -> None:
     if waiter.instance or _fell_silent(world, claim):
         return  # a grant takes milliseconds, and a write about it would only be in its way
     why, promise = explain.wait(world, waiter), waiter.promise
+    end = claim.status.latest_end if why.reason == "CapacityPromised" else None
     estimate = claim.status.estimated_start
     reason_changed = not claim.status.conditions or claim.status.conditions[0].reason != why.reason
     # Estimates move with every release. Refresh them the less often, the longer the queue.
     interval = max(5.0, len(waiter.shape.queued) / 10)
     if reason_changed or estimate is None or world.now >= claim.estimated_at + interval:
         claim.estimated_at, fresh = world.now, promises.estimate(world, waiter)
+        if why.reason == "CapacityPromised" and (end is None or end < world.now):
+            end = promises.longest_now(world, waiter)
         if fresh is None or estimate is None or abs(fresh - estimate) > max(5.0, (fresh - world.now) / 5):
             estimate = fresh and int(fresh) + 1
     world.timers.set(claim, claim.estimated_at + interval)
@@ -129,6 +150,7 @@ def _pending(world: World, claim: Claim, waiter: Waiter) -> None:
         estimate = min(estimate, promise[1])
     status = ClaimStatus(
         estimated_start=estimate,
+        latest_end=end,
         booked_from=promise[0] if promise else None,
         promised_start=promise[1] if promise else None,
     )
@@ -184,7 +206,9 @@ def _bound(world: World, claim: Claim, instance: Instance, lease: Tenure) -> Non
         token_secret=claim.status.token_secret,
     )
     ready = condition("Ready", True, "Bound", f"It holds {instance.key[1]}. Delete the claim to release it.")
-    _set(world, claim, status, ready, *filter(None, [renewed]))
+    notice = f"Another class needs its room. Save your work: it ends at {format_time(record.expires_at)}."
+    preempted = condition("Preempted", True, "Preempted", notice) if record.preempted else None
+    _set(world, claim, status, ready, *filter(None, [renewed, preempted]))
 
 
 def _term(instance: Instance, claim: Claim) -> float:
@@ -193,6 +217,7 @@ def _term(instance: Instance, claim: Claim) -> float:
 
 
 def _finish(world: World, claim: Claim, phase: ClaimPhase, why: Trouble) -> None:
+    quotas.park(world, claim, None)
     status = ClaimStatus(
         phase=phase, instance=claim.status.instance, lease=claim.status.lease, finished_at=world.now
     )

@@ -34,7 +34,7 @@ def endpoint_of(world: World, instance: Instance) -> Endpoint:
 
 def held(instance: Instance) -> Held:
     record = instance.status.lease
-    assert record and instance.uid
+    assert record and instance.uid and instance.spec.pool and instance.status.endpoint
     lease = Lease.model_construct(
         pool=instance.spec.pool,
         instance=instance.key[1],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from math import ceil, inf
 from typing import Literal, NamedTuple, get_args
@@ -10,19 +11,46 @@ from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
 from servicepool.api.http import Problem
 from servicepool.api.instance import EndReason, InstanceSpec, InstanceStatus, LeaseRecord
 from servicepool.api.pool import PoolSpec
+from servicepool.api.qos import Objective, QoSClassSpec
 from servicepool.api.record import Recipe
 from servicepool.api.reservation import BookingRecord, ReservationSpec
 from servicepool.core.calendar import Demand
 from servicepool.core.events import Ticket
 from servicepool.core.facts import Key, Pod, Trouble
+from servicepool.core.leasing.accounts import Account
 from servicepool.core.leasing.ledger import Footing
-from servicepool.core.leasing.lines import Lines
+from servicepool.core.leasing.lines import Lines, Tenant
 from servicepool.core.sizing import Plan, Sizer
 
 Standing = Literal["idle", "warming", "held", "leased", "leaving"]
 """Idle and warming instances are the spares. A held one is kept for a waiter or a reservation."""
 
 _UNKNOWN_WARMUP = 30.0
+_UNDECLARED = QoSClassSpec(priority=0)
+
+
+def counted_node(name: str) -> str:
+    return f"counted/{name}"
+
+
+def counted(consumes: Mapping[str, int] | None) -> Footing:
+    return tuple((counted_node(name), {"count": amount}) for name, amount in (consumes or {}).items())
+
+
+@dataclass(eq=False)
+class Class:
+    """It exists while a QoSClass or a pool names it."""
+
+    name: str
+    declared: QoSClassSpec | None = None
+    shapes: dict[Shape, None] = field(default_factory=dict)
+    limit_nodes: set[str] = field(default_factory=set)
+    served: float = 0.0
+    in_time: float = 0.0
+
+    @property
+    def spec(self) -> QoSClassSpec:
+        return self.declared or _UNDECLARED
 
 
 @dataclass(eq=False)
@@ -46,6 +74,13 @@ class Shape:
 
     pool: Pool | None
     qos_class: str = ""
+    """As the pool names it."""
+    tier: Class = field(default_factory=lambda: Class(""))
+    goal: Objective = field(default_factory=Objective)
+    barred: Trouble | None = None
+    """Why its class does not admit it."""
+    limits: Footing = ()
+    """What one instance counts against: maxInstances, and its class's quota and share."""
     sizer: Sizer | None = None
     """None unless the pool offers this class."""
     recipe: Recipe | None = None
@@ -59,6 +94,8 @@ class Shape:
     queued: Lines[Waiter] = field(default_factory=Lines)
     seated: dict[Waiter, None] = field(default_factory=dict)
     """Waiters whose instance is on its way."""
+    submitted: dict[Waiter, None] = field(default_factory=dict)
+    """Queued waiters that the backfill policy has."""
     reservations: dict[Reservation, None] = field(default_factory=dict)
 
     trouble: Trouble | None = None
@@ -89,8 +126,23 @@ class Shape:
     """What the placeholders stand for."""
 
     @property
-    def limits(self) -> Footing:
-        return ((self.pool.limit_node, {"instances": 1}),) if self.pool else ()
+    def namespace(self) -> str:
+        return self.pool.key[0] if self.pool else ""
+
+    @property
+    def priority(self) -> int:
+        return self.tier.spec.priority
+
+    @property
+    def waiting(self) -> int:
+        return len(self.queued) + len(self.seated) + sum(len(r.waiters) for r in self.reservations)
+
+    @property
+    def spares(self) -> list[Instance]:
+        return [*self.instances["idle"], *self.instances["warming"]]
+
+    def limits_for(self, recipe: Recipe) -> Footing:
+        return self.limits + counted(recipe.blueprint.consumes)
 
     @property
     def usable(self) -> Recipe | None:
@@ -153,6 +205,10 @@ class Tenure:
     callers: list[Ticket] = field(default_factory=list)
     """Those who wait for that change or ending."""
 
+    @property
+    def tenant(self) -> Tenant:
+        return self.record.holder or "", self.record.on_behalf_of or ""
+
 
 @dataclass(eq=False)
 class Instance:
@@ -169,6 +225,8 @@ class Instance:
     standing: Standing | None = None
 
     footing: Footing = ()
+    booked: Footing = ()
+    """Its load, as last entered in the calendars."""
     pods: dict[int, Pod] = field(default_factory=dict)
     launch: Literal["planned", "creating", "created"] = "created"
     recipe: Recipe | None = None
@@ -193,7 +251,9 @@ class Instance:
 
     @property
     def load(self) -> Footing:
-        return self.footing + self.shape.limits
+        """Once it is leaving, it holds only what its pods do."""
+        limits = () if self.standing == "leaving" else self.shape.limits
+        return self.footing + limits + counted(self.spec.consumes)
 
     @property
     def termination(self) -> float:
@@ -225,10 +285,18 @@ class Waiter:
     hook_failures: int = 0
     promise: tuple[float, float] | None = None
     """When its booking starts, and when it will be served."""
-    submitted: bool = False
-    """Whether the backfill policy has it."""
+    preempted_for: float = -inf
+    """When the leases that were preempted for it are gone."""
     offer_after: float = 0.0
     at_risk: str | None = None
+
+    @property
+    def tenant(self) -> Tenant:
+        return self.holder or "", self.request.on_behalf_of or ""
+
+    @property
+    def submitted(self) -> bool:
+        return self in self.shape.submitted
 
 
 @dataclass(eq=False)
@@ -248,6 +316,8 @@ class Claim:
     refusal: Problem | None = None
     estimated_at: float = -inf
     deleting: bool = False
+    over_quota: Account | None = None
+    """The account at which it waits."""
 
 
 @dataclass(eq=False)

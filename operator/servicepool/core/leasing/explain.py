@@ -2,12 +2,15 @@
 
 from math import inf
 
+from servicepool.api.record import Recipe
 from servicepool.api.spelling import format_time
 from servicepool.core.calendar import Calendar
 from servicepool.core.facts import Trouble
+from servicepool.core.leasing import shares
 from servicepool.core.leasing.entities import Shape, Waiter
-from servicepool.core.leasing.ledger import horizon
+from servicepool.core.leasing.ledger import horizon, pinned
 from servicepool.core.leasing.world import World
+from servicepool.core.placement.fleet import quantity
 
 _FRESH = 1.0
 
@@ -27,6 +30,10 @@ def wait(world: World, waiter: Waiter) -> Trouble:
         return trouble
     if instance:
         return Trouble("Warming", f"Instance {instance.key[1]} is warming for it.")
+    if waiter.preempted_for > world.now:
+        return Trouble(
+            "Preempting", f"Preempted leases make room for it by {format_time(waiter.preempted_for)}."
+        )
     if shape.shortage is None or shape.shortage[0] < world.now - _FRESH:
         shape.shortage = world.now, shortage(world, shape, world.ledger.firm)
     return shape.shortage[1]
@@ -35,14 +42,10 @@ def wait(world: World, waiter: Waiter) -> Trouble:
 def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
     """What keeps one more instance out of this calendar."""
     recipe, now = shape.usable, world.now
-    assert shape.pool and shape.pool.spec
     if recipe is None:
         return Trouble("Checking", "The pool's template is being checked.")
-    if horizon(calendar, shape.limits, now) <= now:
-        limit = shape.pool.spec.max_instances
-        return Trouble(
-            "AtMaxInstances", f"The pool has its maxInstances, {limit}. Raise it, or wait for a release."
-        )
+    if limit := limit_reached(world, shape, recipe, calendar):
+        return limit
     if calendar.fit(world.fleet.demand(recipe), now, now) is None:
         lack = world.fleet.shortfall(recipe, calendar.free(now, now))
         return Trouble(
@@ -50,6 +53,49 @@ def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
         )
     if shape.refusal and min(shape.avoided.values(), default=-inf) > now:
         return shape.refusal
+    demand = world.fleet.demand(recipe) + pinned(shape.limits_for(recipe))
+    if world.ledger.seats(demand, now, now, shares.untouchable(world, shape)) is None:
+        return Trouble(
+            "HigherClassFirst",
+            "It is short by 1 instance: what is not leased is kept warm for a higher class.",
+        )
     return Trouble(
         "CapacityPromised", "What is free now is promised to others too soon. A shorter lease may fit."
+    )
+
+
+def limit_reached(world: World, shape: Shape, recipe: Recipe, calendar: Calendar) -> Trouble | None:
+    """A limit that leaves no room for one more instance now."""
+    assert shape.pool and shape.pool.spec
+    now, tier = world.now, shape.tier
+    full = next((seat for seat in shape.limits_for(recipe) if horizon(calendar, (seat,), now) <= now), None)
+    if full is None:
+        return None
+    (kind, name), needs = full[0].split("/", 1), full[1]
+    if kind == "pool":
+        limit = shape.pool.spec.max_instances
+        return Trouble(
+            "AtMaxInstances", f"The pool has its maxInstances, {limit}. Raise it, or wait for a release."
+        )
+    if kind == "quota":
+        most = tier.spec.quota.leases_per_namespace
+        return Trouble(
+            "OverQuota", f"The namespace has leased or reserved all {most} of its quota in class {tier.name}."
+        )
+    if kind == "counted" and name not in world.counts:
+        return Trouble(
+            "CountedResourceNotFound", f"spec.consumes names {name}, and there is no such CountedResource."
+        )
+    free = calendar.free(now, now).get(full[0], {})
+    resource, need = next(
+        (resource, need) for resource, need in needs.items() if need > free.get(resource, 0)
+    )
+    short = quantity(resource, need - free.get(resource, 0))
+    if kind == "counted":
+        return Trouble(
+            "CountExhausted", f"CountedResource {name} has {world.counts[name]} in all: short by {short}."
+        )
+    return Trouble(
+        "AtShareLimit",
+        f"Class {tier.name} is at its share.limit, {tier.spec.share.limit:g}%: short by {short} {resource}.",
     )

@@ -6,7 +6,7 @@ from servicepool.api.http import problem
 from servicepool.api.instance import LeaseRecord
 from servicepool.api.spelling import format_time
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, health, hooks, inventory, waiting
+from servicepool.core.leasing import endpoints, health, hooks, inventory, quotas, waiting
 from servicepool.core.leasing.entities import Ending, Instance, Waiter
 from servicepool.core.leasing.ledger import horizon, lifted
 from servicepool.core.leasing.world import World
@@ -45,11 +45,12 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
     pool, request, status = instance.shape.pool, waiter.request, instance.status
     assert pool and pool.spec
     instance.grantee, waiter.instance = waiter, instance
-    waiting.account(world, waiter.shape, waiter.holder, holding=1)
+    quotas.account(world, waiter.shape, waiter.tenant, holding=1)
     waiting.step_out(world, waiter)
     lease = LeaseRecord.model_construct(
         id=f"{instance.key[1]}-{world.random.getrandbits(32):08x}",
         holder=waiter.holder,
+        on_behalf_of=request.on_behalf_of,
         granted_at=round(world.now, 3),
         expires_at=round(expires_at, 3),
         heartbeat=request.heartbeat,
@@ -58,6 +59,7 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
         claim=waiter.claim.key[1] if waiter.claim else None,
         reservation=request.reservation,
         warm=world.now == waiter.arrived,
+        preemptible=(instance.shape.tier.spec.preemptible and not request.reservation) or None,
         sequence=status.uses + 1,
         epoch=world.epoch,
         request=waiter.identity,

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from servicepool.core.leasing import waiting
+from servicepool.core.leasing import quotas, waiting
+from servicepool.core.leasing.accounts import Account
 from servicepool.core.leasing.world import World
 
 
@@ -23,7 +24,7 @@ def check(world: World) -> None:
             assert not firm.booking(instance), "a spare instance is booked firmly"
     for key, instance in world.leases.items():
         assert instance.tenure and key == (instance.key[0], instance.tenure.record.request)
-    asking: Counter[tuple[str, str, None]] = Counter()
+    asking: Counter[Account] = Counter()
     for key, waiter in world.waiters.items():
         assert key == waiting.key_of(waiter)
         at_reservation = bool(waiter.reservation and waiter in waiter.reservation.waiters)
@@ -35,11 +36,12 @@ def check(world: World) -> None:
         ]
         assert sum(places) == 1, f"a waiter is in {sum(places)} places"
         assert bool(waiter.hold) == places[1] and (not waiter.hold or firm.booking(waiter.hold))
+        asking[quotas.namespace_account(waiter.shape)] += not waiter.instance
         assert places[0] or not firm.booking(waiter)
     for shape in world.shapes():
         assert bool(shape.queued) == (shape in world.backlog)
-        tenant = shape.qos_class, waiting.namespace_of(shape), None
-        asking[tenant] += len(shape.queued) + len(shape.seated) + len(shape.instances["leased"])
+        assert shape in shape.tier.shapes and all(waiter in shape.queued for waiter in shape.submitted)
+        asking[quotas.namespace_account(shape)] += len(shape.instances["leased"])
     for tenant, count in asking.items():
         assert world.accounts.asking(tenant) == count, f"the account of {tenant} is out of step"
     for reservation in world.reservations.values():

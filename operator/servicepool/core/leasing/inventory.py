@@ -1,5 +1,6 @@
 """Keeps the calendars and indexes in step with each instance."""
 
+from servicepool.api import kinds
 from servicepool.api.base import condition, stamped
 from servicepool.api.instance import InstanceStatus
 from servicepool.core.effects import WriteInstance
@@ -11,16 +12,18 @@ from servicepool.core.leasing.world import World
 
 def stand_on(world: World, instance: Instance, footing: Footing) -> None:
     """Records where the instance's members are, or are about to be."""
-    for node, _ in instance.load:
+    for node, _ in instance.booked:
         if (residents := world.on_node.get(node)) is not None:
             residents.pop(instance, None)
             if not residents:
                 del world.on_node[node]
     instance.footing = footing
+    load = instance.booked = instance.load if footing else ()
+    for name in instance.spec.consumes or ():
+        world.publish(kinds.COUNTED_RESOURCE, ("", name))
     if not footing:
         world.ledger.release(instance)
         return
-    load = footing if instance.standing == "leaving" else instance.load
     for node, _ in load:
         world.on_node.setdefault(node, {})[instance] = None
     book(world.ledger.present, instance, load)
@@ -28,6 +31,8 @@ def stand_on(world: World, instance: Instance, footing: Footing) -> None:
         book(world.ledger.firm, instance, load)
     elif instance.tenure:
         book_lease(world, instance, (instance.tenure.wanted or instance.tenure.record).expires_at)
+    elif instance.grantee and (granting := world.ledger.firm.booking(instance)):
+        book(world.ledger.firm, instance, load, granting.start, granting.end)
 
 
 def book_lease(world: World, instance: Instance, expires_at: float) -> None:
@@ -84,6 +89,8 @@ def classify(world: World, instance: Instance) -> None:
         world.touch(next(iter(shape.seated)))
     if instance.hold:
         world.touch(instance.hold.owner)
+    if before in ("idle", "warming") and standing in ("leased", "held"):
+        world.understocked[shape] = None  # before the next release, which a lower class would take
     if shape.pool:
         world.soon(shape)
 

@@ -9,13 +9,16 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
+from typing import TypeVar, cast
 
-from servicepool.core.calendar import Backfill, Calendar, Demand, Group, Resources, Seats
+from servicepool.core.calendar import Backfill, Booking, Calendar, Demand, Group, Resources, Seats
 
 Footing = tuple[tuple[str, Resources], ...]
 """A node and resources for each member. A limit is a member too, on a node that only the calendars have."""
 
+K = TypeVar("K", bound=Hashable)
 _PROBE = object()
+_PLENTY = 10**9
 
 
 def footing_of(demand: Demand, seats: Seats) -> Footing:
@@ -58,6 +61,28 @@ def lifted(calendar: Calendar, keys: Iterable[Hashable]) -> Iterator[None]:
             calendar.book(key, *booking)
 
 
+def fewest_to_lift(calendar: Calendar, keys: Iterable[K], enough: Callable[[], bool]) -> list[K] | None:
+    """Bookings without which `enough` holds, the earlier keys first and none in vain. None if all fail."""
+    taken: dict[K, Booking] = {}
+    try:
+        remaining = (key for key in keys if calendar.booking(key))
+        while not enough():
+            if (key := next(remaining, None)) is None:
+                return None
+            taken[key] = cast(Booking, calendar.booking(key))
+            calendar.release(key)
+        for key in reversed(list(taken)[:-1]):
+            calendar.book(key, *taken[key])
+            if enough():
+                del taken[key]
+            else:
+                calendar.release(key)
+        return list(taken)
+    finally:
+        for key, booking in taken.items():
+            calendar.book(key, *booking)
+
+
 class Ledger:
     def __init__(self) -> None:
         self.firm, self.present = Calendar(), Calendar()
@@ -67,9 +92,9 @@ class Ledger:
         self.firm.advance(now)
         self.present.advance(now)
 
-    def set_node(self, name: str, capacity: Resources) -> None:
+    def set_node(self, name: str, capacity: Resources, *, spares_count: bool = True) -> None:
         self.firm.set_node(name, capacity)
-        self.present.set_node(name, capacity)
+        self.present.set_node(name, capacity if spares_count else dict.fromkeys(capacity, _PLENTY))
 
     def remove_node(self, name: str) -> None:
         self.firm.remove_node(name)
@@ -91,14 +116,22 @@ class Ledger:
                 return None
         return None if seats is None else footing_of(demand, seats)
 
-    def seats(self, demand: Demand, now: float, end: float) -> Footing | None:
-        """Seats that are free until `end`, vacant ones if possible."""
+    def seats(
+        self, demand: Demand, now: float, end: float, untouchable: Iterable[Footing] = ()
+    ) -> Footing | None:
+        """Seats that are free until `end`, vacant ones if possible. `untouchable` spares do not yield."""
         if (seats := self.firm.fit(demand, now, end)) is None:
             return None
         footing = footing_of(demand, seats)
         if horizon(self.present, footing, now) > now:
             return footing
-        return self.vacant(demand, now, end) or footing
+        if vacant := self.vacant(demand, now, end):
+            return vacant
+        with self.pencil() as pencil:
+            for kept in untouchable:
+                pencil(kept, now, inf)
+            seats = self.firm.fit(demand, now, end)
+        return None if seats is None else footing_of(demand, seats)
 
     @contextmanager
     def pencil(self) -> Iterator[Callable[[Footing, float, float], None]]:

@@ -6,7 +6,7 @@ from servicepool.api import kinds
 from servicepool.api.names import GATEWAY_FRESHNESS
 from servicepool.core.effects import CreatePods, Delete
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, grants, health, hooks, inventory, supply, tenure, waiting
+from servicepool.core.leasing import endpoints, grants, health, hooks, inventory, quotas, room, supply, tenure
 from servicepool.core.leasing.entities import Instance, Reservation, Waiter
 from servicepool.core.leasing.world import World
 
@@ -24,7 +24,7 @@ def reconcile(world: World, instance: Instance) -> None:
     if instance.writing or (instance.uid is None and not instance.deleted):
         return
     if instance.grantee and not instance.tenure:
-        waiting.account(world, instance.shape, instance.grantee.holder, holding=-1)
+        quotas.account(world, instance.shape, instance.grantee.tenant, holding=-1)
         grants.fall_through(world, instance)
     if instance.tenure:
         tenure.settle(world, instance, instance.tenure)
@@ -78,7 +78,7 @@ def _unplaced(world: World, instance: Instance) -> None:
 
 def _planned(world: World, instance: Instance) -> None:
     assert instance.uid and instance.recipe
-    if not supply.make_room(world, instance):
+    if not room.make(world, instance):
         world.wanting_room[instance] = None
         if _doubted_for(world, instance, "room", instance.shape.lead + _TROUBLE_PATIENCE):
             _start_over(
@@ -90,9 +90,12 @@ def _planned(world: World, instance: Instance) -> None:
         )
         return
     reserved = instance.hold is not None and isinstance(instance.hold.owner, Reservation)
+    preempting = reserved or room.displaces_expendable_pods(world, instance)
     instance.launch = "creating"
     world.effects.append(
-        CreatePods(instance.key, instance.uid, instance.spec.pool, instance.recipe, instance.nodes, reserved)
+        CreatePods(
+            instance.key, instance.uid, instance.spec.pool, instance.recipe, instance.nodes, preempting
+        )
     )
 
 

@@ -1,10 +1,12 @@
 """Takes in what was seen of nodes, pods and instances."""
 
+from collections import Counter
+
 from servicepool.api.names import PRIORITY
 from servicepool.api.record import Recipe
 from servicepool.core.events import InstanceSeen
 from servicepool.core.facts import Key, Node, Pod, Trouble
-from servicepool.core.leasing import inventory, lifecycle, pools, supply, tenure
+from servicepool.core.leasing import inventory, lifecycle, pools, shares, supply, tenure
 from servicepool.core.leasing.entities import Instance, Shape
 from servicepool.core.leasing.ledger import book
 from servicepool.core.leasing.world import World
@@ -31,6 +33,7 @@ def _node_changed(world: World, name: str) -> None:
             shape.shortage = None
             world.soon(shape)
         world.soon("repair")
+        world.soon("shares")
         world.room_was_freed()
 
 
@@ -55,8 +58,11 @@ def pod_seen(world: World, pod: Pod) -> None:
         if before:
             _unbook_foreign(world, before)
         if pod.node and not pod.finished:
-            for calendar in (world.ledger.firm, world.ledger.present):
-                book(calendar, pod.uid, ((pod.node, pod.resources),))
+            book(world.ledger.present, pod.uid, ((pod.node, pod.resources),))
+            if not pod.expendable:
+                book(world.ledger.firm, pod.uid, ((pod.node, pod.resources),))
+                world.foreign.setdefault(pod.node, Counter()).update(pod.resources)
+                shares.capacity_changed(world)
             if pod.priority < PRIORITY:
                 world.yielding.setdefault(pod.node, set()).add(pod.uid)
             world.soon("repair")
@@ -89,12 +95,17 @@ def _belongs(pod: Pod, instance: Instance) -> bool:
 
 
 def _unbook_foreign(world: World, pod: Pod) -> None:
-    if world.ledger.firm.booking(pod.uid):
+    if pod.node and world.ledger.present.booking(pod.uid):
         world.ledger.release(pod.uid)
-        if (yielding := world.yielding.get(pod.node or "")) is not None:
+        if not pod.expendable:
+            world.foreign[pod.node] -= Counter(pod.resources)
+            if not world.foreign[pod.node]:
+                del world.foreign[pod.node]
+            shares.capacity_changed(world)
+        if (yielding := world.yielding.get(pod.node)) is not None:
             yielding.discard(pod.uid)
             if not yielding:
-                del world.yielding[pod.node or ""]
+                del world.yielding[pod.node]
         world.room_was_freed()
         world.soon("repair")
 

@@ -1,4 +1,4 @@
-"""Takes in pools and QoS classes, and says how each pool is doing."""
+"""Takes in pools, and says how each pool is doing."""
 
 import base64
 from contextlib import suppress
@@ -7,11 +7,11 @@ from servicepool.api import kinds
 from servicepool.api.base import Condition, condition
 from servicepool.api.http import problem
 from servicepool.api.pool import PoolStatus, ShapeStatus, Tally
-from servicepool.api.qos import Objective
+from servicepool.api.qos import DEFAULT_CLASS
 from servicepool.api.record import RecordSpec, ShapeRecord
 from servicepool.core.events import PoolSeen
 from servicepool.core.facts import Key, Trouble
-from servicepool.core.leasing import admission, inventory, reservations, supply
+from servicepool.core.leasing import admission, classes, inventory, reservations, shares, supply
 from servicepool.core.leasing.entities import Instance, Pool, Reservation, Shape
 from servicepool.core.leasing.world import World
 from servicepool.core.sizing import Sizer
@@ -20,7 +20,11 @@ from servicepool.core.sizing import Sizer
 def shape_of(world: World, key: Key, qos_class: str) -> Shape:
     """Instances may be seen before their pool, and outlive it."""
     pool = world.pools.get(key) or world.pools.setdefault(key, Pool(key))
-    return pool.shapes.get(qos_class) or pool.shapes.setdefault(qos_class, Shape(pool, qos_class))
+    if qos_class not in pool.shapes:
+        shape = pool.shapes[qos_class] = Shape(pool, qos_class, world.tier(qos_class or DEFAULT_CLASS))
+        shape.tier.shapes[shape] = None
+        classes.apply(world, shape)
+    return pool.shapes[qos_class]
 
 
 def seen(world: World, event: PoolSeen) -> None:
@@ -52,10 +56,11 @@ def seen(world: World, event: PoolSeen) -> None:
             if recipe and shape.serving and shape.serving.revision == recipe.revision:
                 shape.serving = recipe
             world.publish(kinds.RECORD, pool.key)
-        retune(world, shape)
+        classes.apply(world, shape)
         supply.tell_waiters(world, shape)
     world.wake_those_wanting(pool.key)
     world.soon("repair")
+    world.soon("shares")
     world.room_was_freed()
 
 
@@ -64,8 +69,13 @@ def _once_ready(shape: Shape) -> list[Instance]:
 
 
 def _open(world: World, shape: Shape, record: ShapeRecord | None) -> None:
-    goal = objective(world, shape)
-    shape.sizer = Sizer(world.now, wait=goal.wait, percentile=goal.percentile)
+    goal = classes.objective(shape)
+    shape.sizer = Sizer(
+        world.now,
+        wait=goal.wait,
+        percentile=goal.percentile,
+        seed=f"{shape.pool and shape.pool.key}{shape.qos_class}",
+    )
     if record:
         shape.serving = record.serving
         with suppress(ValueError):  # a damaged history is learned again
@@ -74,24 +84,15 @@ def _open(world: World, shape: Shape, record: ShapeRecord | None) -> None:
     shape.warmup = shape.sizer.plan(world.now).warmup
 
 
-def objective(world: World, shape: Shape) -> Objective:
-    assert shape.pool and shape.pool.spec
-    qos = world.classes.get(shape.qos_class)
-    return qos.objective if qos and qos.objective else shape.pool.spec.objective
-
-
-def retune(world: World, shape: Shape) -> None:
-    if shape.sizer:
-        goal = objective(world, shape)
-        shape.sizer.set_objective(goal.wait, goal.percentile)
-    world.touch(shape)
-
-
 def gone(world: World, pool: Pool) -> None:
     for shape in pool.shapes.values():
         _withdraw(world, shape, f"ServicePool {pool.key[1]} was deleted.")
     pool.uid = pool.spec = pool.trouble = None
     world.touch(pool)
+    for line in world.over_quota.values():
+        world.touched.update(
+            dict.fromkeys(claim for claim in line if (claim.key[0], claim.spec.pool) == pool.key)
+        )
 
 
 def _withdraw(world: World, shape: Shape, message: str) -> None:
@@ -103,6 +104,8 @@ def _withdraw(world: World, shape: Shape, message: str) -> None:
     shape.reservations.clear()
     shape.sizer = shape.recipe = shape.serving = shape.trouble = shape.limited = None
     shape.target = 0
+    world.understocked.pop(shape, None)
+    shares.capacity_changed(world)
     world.touch(shape)
 
 
@@ -138,17 +141,8 @@ def view(world: World, pool: Pool) -> PoolStatus:
     conditions = [_readiness(pool, Tally(**totals))]
     if pool.spec:
         conditions.append(_reach(pool))
-    if pool.spec and pool.spec.classes:
-        missing = ", ".join(entry.name for entry in pool.spec.classes if entry.name not in world.classes)
-        message = (
-            f"There is no QoSClass {missing}. Until there is, it has priority 0 and the pool's objective."
-        )
-        why = (
-            Trouble("ClassNotFound", message)
-            if missing
-            else Trouble("Found", "Every class has its QoSClass.")
-        )
-        conditions.append(condition("ClassesFound", not missing, *why))
+    if pool.spec and (pool.spec.classes or any(shape.barred for shape in pool.shapes.values())):
+        conditions.append(_classes(pool))
     return PoolStatus(shapes=shapes, conditions=tuple(conditions), **totals)
 
 
@@ -164,7 +158,7 @@ def _shape_view(world: World, shape: Shape) -> ShapeStatus:
         warming=len(shape.instances["warming"]) + len(held) - reserved,
         leased=len(shape.instances["leased"]),
         reserved=reserved,
-        waiting=len(shape.queued) + len(shape.seated) + sum(len(r.waiters) for r in shape.reservations),
+        waiting=shape.waiting,
         target=shape.target,
         reason=shape.target_reason,
         forecast=round(plan.forecast, 1) if plan else 0,
@@ -180,6 +174,8 @@ def _readiness(pool: Pool, tally: Tally) -> Condition:
         old = next((s.serving for s in shapes if s.serving and s.serving is not s.recipe), None)
         meanwhile = f"\nRevision {old.revision} serves meanwhile." if old else ""
         return condition("Ready", False, trouble.reason, f"{trouble.message}{meanwhile}")
+    if shapes and shapes[0].barred and all(shape.barred for shape in shapes):
+        return condition("Ready", False, *shapes[0].barred)
     for shape in shapes:
         if shape.recipe is None:
             return condition("Ready", False, "Checking", "Its template is being checked.")
@@ -205,3 +201,15 @@ def _reach(pool: Pool) -> Condition:
                 "ObjectiveReachable", False, "AtMaxIdle", "The objective needs more spares than maxIdle."
             )
     return condition("ObjectiveReachable", True, "Reachable", "Nothing keeps the pool from its target.")
+
+
+def _classes(pool: Pool) -> Condition:
+    offered = [shape for shape in pool.shapes.values() if shape.sizer]
+    if barred := next((shape.barred for shape in offered if shape.barred), None):
+        return condition("ClassesUsable", False, *barred)
+    if missing := ", ".join(shape.qos_class for shape in offered if not shape.tier.declared):
+        message = (
+            f"There is no QoSClass {missing}. Until there is, it has priority 0 and the pool's objective."
+        )
+        return condition("ClassesUsable", False, "ClassNotFound", message)
+    return condition("ClassesUsable", True, "Usable", "Every class has its QoSClass, which admits this pool.")

@@ -1,10 +1,12 @@
 """Start times that other requests cannot move, and estimates for everyone."""
 
-from math import inf
+from bisect import bisect_left
+from math import ceil, inf
 
 from servicepool.core.calendar import Job
 from servicepool.core.leasing import supply, waiting
 from servicepool.core.leasing.entities import Shape, Waiter
+from servicepool.core.leasing.ledger import lifted
 from servicepool.core.leasing.world import World
 
 
@@ -12,24 +14,20 @@ def booking_length(waiter: Waiter, lease: float) -> float:
     return waiter.shape.lead + lease + waiter.shape.termination
 
 
-def offer(world: World, waiter: Waiter) -> None:
-    """Books a queued claim a start. A gang gets one too, or a stream of small requests would starve it."""
+def submit(world: World, waiter: Waiter, start: float | None = None) -> None:
+    """Books a queued waiter a start: this one, or the one that it was promised, or a new one."""
     shape, recipe = waiter.shape, waiter.shape.usable
-    if waiter.submitted or recipe is None or not (waiter.claim or recipe.blueprint.members > 1):
-        return
-    if (shape.trouble and not shape.serving and not waiter.promise) or not world.due(
-        waiter, waiter.offer_after
-    ):
+    if recipe is None:
         return
     job = Job(
         waiter,
         supply.demand_of(world, shape, recipe),
-        booking_length(waiter, waiting.lengths(waiter)[1]),
-        f"{waiting.namespace_of(shape)}/{waiter.holder}",
-        world.priority(shape),
+        booking_length(waiter, waiting.lengths(waiter)[waiter.preempted_for < world.now]),
+        f"{shape.namespace}/{waiter.holder}",
+        shape.priority,
     )
-    world.ledger.backfill.submit(job, world.now, waiter.promise[0] if waiter.promise else None)
-    waiter.submitted = True
+    world.ledger.backfill.submit(job, world.now, start or (waiter.promise[0] if waiter.promise else None))
+    shape.submitted[waiter] = None
     review(world, waiter)
 
 
@@ -44,17 +42,18 @@ def review(world: World, waiter: Waiter) -> None:
     elif start is None or start + shape.expected_warmup > waiter.promise[1]:
         waiter.at_risk = "The nodes that its promise counted on are gone, or taken by other workloads."
     else:
-        waiter.promise, waiter.at_risk = (start, waiter.promise[1]), None
+        promised = (
+            min(waiter.promise[1], start + shape.lead) if start == waiter.preempted_for else waiter.promise[1]
+        )
+        waiter.promise, waiter.at_risk = (start, promised), None
     if waiter.claim and before != (waiter.promise, waiter.at_risk):
         world.touch(waiter.claim)
 
 
 def renew_offers(world: World, shape: Shape) -> None:
     """The shape's pods or its eligible nodes have changed. Each promise keeps its time if it can."""
-    submitted = [waiter for waiter in shape.queued if waiter.submitted]
-    for waiter in sorted(submitted, key=lambda waiter: waiter.promise[0] if waiter.promise else inf):
-        waiter.submitted = False
-        offer(world, waiter)
+    for waiter in sorted(shape.submitted, key=lambda waiter: waiter.promise[0] if waiter.promise else inf):
+        submit(world, waiter)
 
 
 def repair(world: World) -> None:
@@ -62,8 +61,8 @@ def repair(world: World) -> None:
     overbooked = world.ledger.firm.overbooked()
     world.ledger.backfill.repair(world.now)
     for shape in world.backlog:
-        for waiter in shape.queued:
-            if waiter.submitted and (waiter in overbooked or waiter.at_risk or not waiter.promise):
+        for waiter in shape.submitted:
+            if waiter in overbooked or waiter.at_risk or not waiter.promise:
                 review(world, waiter)
     for reservation in world.reservations.values():
         if reservation.unseated or not overbooked.isdisjoint(reservation.holds):
@@ -89,3 +88,17 @@ def estimate(world: World, waiter: Waiter) -> float | None:
         found = world.ledger.firm.earliest(demand, now, booking_length(waiter, waiting.lengths(waiter)[0]))
         start = found.start if found else None
     return None if start is None else max(start, now) + shape.expected_warmup
+
+
+def longest_now(world: World, waiter: Waiter) -> float | None:
+    """The latest end of a lease that starts at once, to the second."""
+    shape, now = waiter.shape, world.now
+    if shape.usable is None:
+        return None
+    demand, firm = supply.demand_of(world, shape, shape.usable), world.ledger.firm
+    lengths = range(1, ceil(waiting.lengths(waiter)[1]))
+    with lifted(firm, [waiter]):
+        longest = bisect_left(
+            lengths, True, key=lambda length: not firm.fit(demand, now, now + booking_length(waiter, length))
+        )
+    return int(now) + longest if longest else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from servicepool.api.http import DEFAULT_TIMEOUT, InstanceSummary, Lease, Problem, problem
 from servicepool.core.effects import Answer
 from servicepool.core.events import Acquire, CallerGone, Release, Renew
-from servicepool.core.leasing import admission, endpoints, grants, tenure, waiting
+from servicepool.core.leasing import admission, endpoints, grants, quotas, tenure, waiting
 from servicepool.core.leasing.entities import Ending, Pool, Waiter
 from servicepool.core.leasing.world import World
 
@@ -36,6 +36,14 @@ def _acquire(world: World, event: Acquire) -> Problem | None:
     )
     if isinstance(found, Problem):
         return found
+    if not instance:
+        shape, reserved = found[0], found[1] is not None
+        if excess := quotas.excess(
+            world, shape, (event.holder, request.on_behalf_of or ""), reserved=reserved
+        ):
+            return excess[1]
+        if not reserved and (refusal := quotas.reserved_up(world, shape)):
+            return refusal
     deadline = world.now + (DEFAULT_TIMEOUT if request.timeout is None else request.timeout)
     waiter = Waiter(event.identity, found[0], request, event.holder, world.now, deadline, next(world.order))
     waiter.digest, waiter.reservation, waiter.tickets = event.digest, found[1], [event.ticket]

@@ -1,10 +1,21 @@
-"""Who goes next: promises that are due, then class priority, then fairness, then the shortest."""
+"""Who goes next: promises that are due, guarantees, class priority, fairness, and then the shortest."""
 
 import heapq
 from functools import partial
 
 from servicepool.api.http import problem
-from servicepool.core.leasing import explain, grants, inventory, promises, supply, waiting
+from servicepool.api.spelling import format_time
+from servicepool.core.leasing import (
+    explain,
+    grants,
+    inventory,
+    promises,
+    quotas,
+    shares,
+    stock,
+    supply,
+    waiting,
+)
 from servicepool.core.leasing.entities import Hold, Instance, Shape, Waiter
 from servicepool.core.leasing.ledger import horizon, lifted
 from servicepool.core.leasing.world import World
@@ -26,6 +37,8 @@ def serve(world: World) -> None:
             return
         waiter = heapq.heappop(turns)[-1]
         shape = waiter.shape
+        if world.understocked:
+            stock.refill_ahead_of(world, shape)
         if _start(world, waiter):
             started += 1
         elif _has_any_room(world, shape):
@@ -35,17 +48,20 @@ def serve(world: World) -> None:
         if turn := _next_turn(world, shape, passed[shape]):
             heapq.heappush(turns, turn)
     _keep_promises(world)
+    if world.backlog:
+        world.soon("offer")
 
 
 def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object, int, Waiter] | None:
-    heads = shape.queued.heads(partial(waiting.standing, world, shape), min(len(passed) + 1, _LOOKAHEAD))
+    heads = shape.queued.heads(partial(quotas.standing, world, shape), min(len(passed) + 1, _LOOKAHEAD))
     waiter = next((head for head in heads if head not in passed), None)
     if waiter is None:
         return None
     rank = (
-        -world.priority(shape),
-        waiting.standing(world, shape),
-        waiting.standing(world, shape, waiter.holder or ""),
+        not shares.is_owed(world, shape),
+        -shape.priority,
+        quotas.standing(world, shape),
+        quotas.standing(world, shape, waiter.tenant),
     )
     return rank, waiter.order, waiter
 
@@ -65,10 +81,13 @@ def _start(world: World, waiter: Waiter) -> bool:
     shortest, wanted = waiting.lengths(waiter)
     firm = world.ledger.firm
     hold = Hold(waiter.shape, waiter, world.now, world.now + promises.booking_length(waiter, wanted))
+    provide = partial(
+        supply.provide, world, hold, promised=bool(waiter.promise and waiter.promise[0] <= world.now)
+    )
     with lifted(firm, [waiter]):
-        if not supply.provide(world, hold) and shortest < wanted:
+        if not provide() and shortest < wanted:
             whole, hold.end = hold.end, world.now + promises.booking_length(waiter, shortest)
-            if supply.provide(world, hold) and hold.instance:
+            if provide() and hold.instance:
                 hold.end = min(whole, firm.latest_end(hold))
                 supply.assign(world, hold, hold.instance)
     if hold.instance is None:
@@ -86,8 +105,12 @@ def _keep_promises(world: World) -> None:
         for waiter, _ in backfill.start_due(world.now):
             assert isinstance(waiter, Waiter)
             world.ledger.firm.release(waiter)
-            waiter.submitted = False
-            if not _start(world, waiter):
+            del waiter.shape.submitted[waiter]
+            if _start(world, waiter):
+                continue
+            if waiter.promise and waiter.promise[0] > world.now:
+                promises.submit(world, waiter)  # it could start early only in place of a higher class's spare
+            else:
                 waiter.offer_after = world.now + 5  # its pool is backing off
                 world.touch(waiter)
     world.timers.set("serve", max(backfill.wake_at(), world.now + 0.001))
@@ -102,10 +125,11 @@ def reconcile(world: World, waiter: Waiter) -> None:
         why = explain.wait(world, waiter)
         detail = f"No instance was ready within the timeout. {why.message}"
         start = promises.estimate(world, waiter)
-        waiting.finish(world, waiter, problem("TimedOut", detail, reason=why.reason, estimated_start=start))
+        end = promises.longest_now(world, waiter) if why.reason == "CapacityPromised" else None
+        detail += f" One that ends by {format_time(end)} would." if end else ""
+        refusal = problem("TimedOut", detail, reason=why.reason, estimated_start=start, latest_end=end)
+        waiting.finish(world, waiter, refusal)
         return
-    if waiter in waiter.shape.queued:
-        promises.offer(world, waiter)
     if waiter.promise and not waiter.at_risk and world.due(waiter, waiter.promise[1]):
         waiter.at_risk = "Its instance was not ready by the promised time."
     if waiter.claim:

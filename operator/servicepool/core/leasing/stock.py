@@ -1,11 +1,22 @@
 """Keeps a shape's spare instances at their target, and on its current revision."""
 
 from servicepool.api import kinds
-from servicepool.api.pool import PoolSpec
+from servicepool.api.pool import MAX_INSTANCES, PoolSpec
 from servicepool.api.record import Recipe
 from servicepool.core.effects import ShowDemand
-from servicepool.core.leasing import explain, health, inventory, promises, supply, targets, waiting
+from servicepool.core.leasing import (
+    classes,
+    explain,
+    health,
+    inventory,
+    promises,
+    shares,
+    supply,
+    targets,
+    waiting,
+)
 from servicepool.core.leasing.entities import Instance, Pool, Shape
+from servicepool.core.leasing.ledger import lifted
 from servicepool.core.leasing.world import World
 
 MAX_PLACEHOLDERS = 500
@@ -23,17 +34,28 @@ def reconcile(world: World, shape: Shape) -> None:
         _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
     elif pool.spec or pool.uid is None:
         _wind_down(world, shape, pool)
+    if shape.tier.declared:
+        world.publish(kinds.QOS_CLASS, ("", shape.tier.name))
     world.publish(kinds.POOL, pool.key)
 
 
+def refill_ahead_of(world: World, lower: Shape) -> None:
+    """Spares of higher classes get freed capacity before this shape's waiters do."""
+    for shape in sorted(world.understocked, key=lambda shape: -shape.priority):
+        if shape.pool and shape.pool.spec and not shape.queued and shares.outranks(world, shape, lower):
+            _restock(world, shape, MAX_INSTANCES)
+
+
 def _wind_down(world: World, shape: Shape, pool: Pool) -> None:
-    for instance in [*shape.instances["idle"], *shape.instances["warming"]]:
+    for instance in shape.spares:
         inventory.retire(world, instance, "PoolDeleted", "Its pool or class was deleted.")
     _show(world, shape, pool, 0)
     if not any(shape.instances.values()):
-        del pool.shapes[shape.qos_class]
+        del pool.shapes[shape.qos_class], shape.tier.shapes[shape]
+        classes.forget_if_unused(world, shape.tier)
         world.timers.cancel(shape)
         world.wanting_room.pop(shape, None)
+        world.understocked.pop(shape, None)
         world.touch(pool)
     elif not any(instance.pods for group in shape.instances.values() for instance in group):
         world.publish(kinds.RECORD, pool.key)
@@ -61,7 +83,7 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
         superseded = trial.spec.revision not in (standard.revision, on_trial and on_trial.revision)
         if superseded and not (trial.hold and shape.serving and not health.start_trouble(trial)):
             inventory.retire(world, trial, "Superseded", "The pool has a newer revision.")
-    spares = [*shape.instances["idle"], *shape.instances["warming"]]
+    spares = shape.spares
     good = [spare for spare in spares if spare.spec.revision == standard.revision]
     outdated = [spare for spare in shape.instances["idle"] if spare.spec.revision != standard.revision]
 
@@ -89,6 +111,9 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
         world.timers.set(shape, world.now)
 
     shape.limited = explain.shortage(world, shape, world.ledger.present) if blocked and lacking > 0 else None
+    world.understocked.pop(shape, None)
+    if lacking > 0:
+        world.understocked[shape] = None
     if blocked:
         world.wanting_room[shape] = None
         _make_way(world, shape, list(shape.instances["idle"]) if on_trial else outdated)
@@ -98,7 +123,18 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
 def _launch_spare(world: World, shape: Shape, recipe: Recipe) -> bool:
     # It would be evicted unused from seats that are promised sooner than this.
     until = world.now + shape.expected_warmup + waiting.SHORTEST_LEASE
-    footing = world.ledger.vacant(supply.demand_of(world, shape, recipe), world.now, until)
+    demand, ledger = supply.demand_of(world, shape, recipe), world.ledger
+    footing = ledger.vacant(demand, world.now, until)
+    if (
+        footing is None
+        and (lower := shares.lower_shapes(world, shape))
+        and ledger.firm.fit(demand, world.now, until)
+    ):
+        # What a lower class does not use, or is giving up, would otherwise go to its next waiter.
+        spares = [spare for other in lower for spare in other.spares]
+        leaving = [instance for other in (shape, *lower) for instance in other.instances["leaving"]]
+        with lifted(ledger.present, [*leaving, *spares]):
+            footing = ledger.vacant(demand, world.now, until)
     return bool(footing and supply.launch(world, shape, recipe, footing))
 
 
@@ -116,6 +152,8 @@ def _unplaceable(world: World, shape: Shape, spec: PoolSpec, unmet: int) -> int:
     expected = sum(r.unseated for r in shape.reservations if r.needs_nodes)
     if shape.trouble or not (unmet or shape.queued):
         return expected
+    if shape.usable and explain.limit_reached(world, shape, shape.usable, world.ledger.firm):
+        return expected  # more nodes would not help
     existing = len(world.on_node.get(shape.pool.limit_node, ()))
     vacating = sum(1 for instance in shape.instances["leaving"] if instance.footing)
     wanted = max(unmet - vacating, 0) + len(shape.queued)

@@ -8,7 +8,7 @@ from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
 from servicepool.core.effects import CreateInstance
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import inventory
+from servicepool.core.leasing import inventory, room, shares
 from servicepool.core.leasing.entities import Hold, Instance, Shape
 from servicepool.core.leasing.ledger import Footing, book, horizon, lifted, pinned
 from servicepool.core.leasing.world import World
@@ -22,7 +22,7 @@ def demand_of(world: World, shape: Shape, recipe: Recipe) -> Demand:
     """One instance: its members, and then its place under each limit."""
     if shape.avoided:
         shape.avoided = {node: until for node, until in shape.avoided.items() if not world.due(shape, until)}
-    return world.fleet.demand(recipe, shape.avoided) + pinned(shape.limits)
+    return world.fleet.demand(recipe, shape.avoided) + pinned(shape.limits_for(recipe))
 
 
 def may_try(world: World, shape: Shape) -> bool:
@@ -88,24 +88,26 @@ def launch(
         members=blueprint.members,
         failure_policy=blueprint.failure_policy,
         hooks=blueprint.hooks,
+        consumes=blueprint.consumes,
     )
     instance = Instance(key, shape, spec, launch="planned", recipe=recipe, launched_at=world.now, hold=hold)
     world.instances[key] = instance
     shape.trials[instance] = None
     inventory.classify(world, instance)
     inventory.stand_on(world, instance, footing[: blueprint.members])
-    make_room(world, instance)
+    room.make(world, instance)
     world.effects.append(CreateInstance(key, spec))
     return instance
 
 
-def provide(world: World, hold: Hold) -> bool:
-    """Gives the hold a spare instance or a new one, moving its booking there."""
+def provide(world: World, hold: Hold, *, promised: bool = True) -> bool:
+    """Gives the hold a spare or a new instance, moving its booking there. A promise may evict any spare."""
     shape, firm = hold.shape, world.ledger.firm
     with lifted(firm, [hold]):
         spare = next((i for i in _spares(world, shape) if horizon(firm, i.load, world.now) >= hold.end), None)
         recipe = None if spare else next_recipe(world, shape)
-        footing = recipe and world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end)
+        kept = () if promised else shares.untouchable(world, shape)
+        footing = recipe and world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end, kept)
     if spare:
         assign(world, hold, spare)
     elif recipe and footing:
@@ -157,36 +159,3 @@ def drop(world: World, hold: Hold) -> None:
     world.ledger.firm.release(hold)
     unassign(world, hold)
     world.room_was_freed()
-
-
-def make_room(world: World, instance: Instance) -> bool:
-    """Retires the fewest spares that are in the way. True once there is nothing more to wait for."""
-    present, clear = world.ledger.present, True
-    with lifted(present, [instance]):
-        crowded = [
-            group for group in pinned(instance.load) if present.fit((group,), world.now, world.now) is None
-        ]
-    for group in reversed(crowded):  # limits first: what leaves for them may free a node as well
-        (node,) = group.nodes or ()
-        others = [other for other in world.on_node.get(node, ()) if other is not instance]
-        leaving = [other for other in others if other.standing == "leaving"]
-        spares = [other for other in others if other.standing in ("idle", "warming") and other.shape.pool]
-        # The last in this order are the first to be kept: ready ones, of the highest class.
-        spares.sort(key=lambda spare: (world.priority(spare.shape), spare.standing == "idle"))
-        victims = []
-        with lifted(present, [instance, *leaving]):
-            for spare in spares:
-                if present.fit((group,), world.now, world.now) is not None:
-                    break
-                victims.append(spare)
-                present.release(spare)
-            for victim in victims[::-1]:
-                book(present, victim, victim.load)
-                if present.fit((group,), world.now, world.now) is None:
-                    present.release(victim)
-                else:
-                    victims.remove(victim)
-        for victim in victims:
-            inventory.retire(world, victim, "Yielded", "It made way for a request or a reservation.")
-        clear = clear and not (node in instance.nodes and (leaving or victims))
-    return clear

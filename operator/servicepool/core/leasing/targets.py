@@ -35,6 +35,8 @@ def update(world: World, shape: Shape, spec: PoolSpec) -> int:
         applies = (floor.qos_class or default_class) == shape.qos_class
         if applies and _holds(world, shape, floor) and floor.min_idle > target:
             target, reason = floor.min_idle, "Held at a scheduled floor."
+    if shape.barred:
+        target, ceiling, reason = 0, 0, shape.barred.message
     shape.warmup = plan.warmup or shape.warmup
     shape.capped = most is not None and plan.target > target
     # The forecast drifts all the time, and each change in what is reported is a write.

@@ -6,7 +6,7 @@ from servicepool.api.names import MISSED_HEARTBEATS
 from servicepool.api.spelling import format_duration, format_time
 from servicepool.core.effects import Answer
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, grants, health, inventory, waiting
+from servicepool.core.leasing import endpoints, grants, health, inventory, quotas
 from servicepool.core.leasing.entities import Ending, Instance, Tenure
 from servicepool.core.leasing.ledger import horizon
 from servicepool.core.leasing.world import World
@@ -34,9 +34,9 @@ def _began(world: World, instance: Instance, record: LeaseRecord) -> None:
     if not ours:
         # An earlier leader's. If it was seen only after the first listing, that leader never answered.
         tenure.answers = int(not world.synced)
-        waiting.account(world, instance.shape, record.holder, holding=1)
+        quotas.account(world, instance.shape, tenure.tenant, holding=1)
         if grantee:
-            waiting.account(world, instance.shape, grantee.holder, holding=-1)
+            quotas.account(world, instance.shape, grantee.tenant, holding=-1)
             grants.fall_through(world, instance)
         inventory.vacate(world, instance)
         inventory.stand_on(world, instance, instance.footing)
@@ -70,7 +70,7 @@ def _ended(world: World, instance: Instance, tenure: Tenure) -> None:
         del world.leases[key]
     world.ledger.firm.release(instance)
     held = world.now - record.granted_at
-    waiting.account(world, instance.shape, record.holder, holding=-1, seconds=held)
+    quotas.account(world, instance.shape, tenure.tenant, holding=-1, seconds=held)
     world.ledger.backfill.finished(f"{namespace}/{record.holder}", held)
     if instance.shape.sizer:
         instance.shape.sizer.lease_ended(held)
@@ -119,6 +119,8 @@ def _reason_to_end(world: World, instance: Instance, tenure: Tenure, record: Lea
     if loss := health.fatal_loss(instance):
         return Ending("MemberFailed", loss)
     if world.due(instance, record.expires_at):
+        if record.preempted:
+            return Ending("Preempted", f"The lease was preempted at {format_time(record.expires_at)}.")
         return Ending("Expired", f"The lease expired at {format_time(record.expires_at)}.")
     if record.claim:
         claim = world.claim_of.get((instance.key[0], record.request))
@@ -185,12 +187,17 @@ def latest_end(world: World, instance: Instance) -> tuple[float, str]:
     record, pool = instance.tenure.wanted or instance.tenure.record, instance.shape.pool
     if pool is None or pool.spec is None or instance.shape.sizer is None:
         return record.expires_at, "its pool or class has been deleted"
+    if record.preempted:
+        return record.expires_at, "it has been preempted"
     booking = world.ledger.firm.booking(instance)
     free_until = horizon(world.ledger.firm, instance.load, booking.end if booking else world.now)
     longest = pool.spec.lease.longest
     limits = [
         (record.granted_at + longest, f"the pool's lease.maxDuration is {format_duration(longest)}"),
-        (free_until - instance.termination, "its capacity is promised to others from then on"),
+        (
+            free_until - instance.termination,
+            "its capacity is promised to others, or over a limit, from then on",
+        ),
     ]
     for node in instance.nodes:
         if (cordoned := world.fleet.cordoned_at.get(node)) is not None:

@@ -2,13 +2,13 @@
 
 from servicepool.api.http import Problem
 from servicepool.core.effects import Answer, Held
-from servicepool.core.leasing import supply
-from servicepool.core.leasing.entities import Shape, Waiter
-from servicepool.core.leasing.lines import Standing
+from servicepool.core.leasing import quotas, supply
+from servicepool.core.leasing.entities import Waiter
 from servicepool.core.leasing.world import World
 
 SHORTEST_LEASE = 60.0
 """A duration that was left out is shortened to fit, but not below this."""
+_ATTAINMENT_REQUESTS = 1000
 
 
 def lengths(waiter: Waiter) -> tuple[float, float]:
@@ -20,48 +20,21 @@ def lengths(waiter: Waiter) -> tuple[float, float]:
     return min(usual, SHORTEST_LEASE), usual
 
 
-def namespace_of(shape: Shape) -> str:
-    assert shape.pool
-    return shape.pool.key[0]
-
-
 def key_of(waiter: Waiter) -> tuple[str, str]:
-    return namespace_of(waiter.shape), waiter.identity
-
-
-def standing(world: World, shape: Shape, holder: str | None = None) -> Standing:
-    """Of a holder within the shape's namespace and class; without one, of the namespace."""
-    return world.accounts.standing((shape.qos_class, namespace_of(shape), holder))
-
-
-def account(
-    world: World,
-    shape: Shape,
-    holder: str | None,
-    *,
-    waiting: int = 0,
-    holding: int = 0,
-    seconds: float = 0.0,
-) -> None:
-    for tenant in (None, holder or ""):
-        key = (shape.qos_class, namespace_of(shape), tenant)
-        world.accounts.change(key, waiting=waiting, holding=holding, seconds=seconds)
-    if holding < 0:
-        for other in world.backlog:
-            if other.qos_class == shape.qos_class and namespace_of(other) == namespace_of(shape):
-                other.queued.improved(holder or "", standing(world, other, holder or ""))
+    return waiter.shape.namespace, waiter.identity
 
 
 def enqueue(world: World, waiter: Waiter) -> None:
     """Also for one whose instance fell through: it keeps its place."""
     step_out(world, waiter)
-    shape, holder = waiter.shape, waiter.holder or ""
+    shape, tenant = waiter.shape, waiter.tenant
+    quotas.account(world, shape, tenant, waiting=1)
     if waiter.reservation:
         waiter.reservation.waiters[waiter] = None
         world.touch(waiter.reservation)
     else:
-        account(world, shape, holder, waiting=1)
-        shape.queued.add(waiter, holder, lengths(waiter)[1], waiter.order, standing(world, shape, holder))
+        standing = quotas.standing(world, shape, tenant)
+        shape.queued.add(waiter, tenant, lengths(waiter)[1], waiter.order, standing)
         world.backlog[shape] = None
         world.touch("serve")
     world.touch(waiter)
@@ -70,7 +43,7 @@ def enqueue(world: World, waiter: Waiter) -> None:
 
 def seat(world: World, waiter: Waiter) -> None:
     """Its hold has an instance, which counts as held from now on."""
-    account(world, waiter.shape, waiter.holder, holding=1)
+    quotas.account(world, waiter.shape, waiter.tenant, holding=1)
     _leave_line(world, waiter)
     waiter.shape.seated[waiter] = None
     world.touch(waiter)
@@ -78,26 +51,27 @@ def seat(world: World, waiter: Waiter) -> None:
 
 def step_out(world: World, waiter: Waiter) -> None:
     _leave_line(world, waiter)
-    if waiter.reservation:
-        waiter.reservation.waiters.pop(waiter, None)
+    if waiter.reservation and waiter in waiter.reservation.waiters:
+        del waiter.reservation.waiters[waiter]
+        quotas.account(world, waiter.shape, waiter.tenant, waiting=-1)
     if waiter.hold:
         del waiter.shape.seated[waiter]
         supply.drop(world, waiter.hold)
         waiter.hold = None
-        account(world, waiter.shape, waiter.holder, holding=-1)
+        quotas.account(world, waiter.shape, waiter.tenant, holding=-1)
 
 
 def _leave_line(world: World, waiter: Waiter) -> None:
     shape = waiter.shape
     if waiter in shape.queued:
         shape.queued.remove(waiter)
-        account(world, shape, waiter.holder, waiting=-1)
+        quotas.account(world, shape, waiter.tenant, waiting=-1)
         if not shape.queued:
             del world.backlog[shape]
         if world.ledger.backfill.promised(waiter) is not None:
             world.room_was_freed()
         world.ledger.backfill.withdraw(waiter)
-        waiter.submitted = False
+        shape.submitted.pop(waiter, None)
 
 
 def finish(world: World, waiter: Waiter, result: Held | Problem | None) -> None:
@@ -113,7 +87,11 @@ def finish(world: World, waiter: Waiter, result: Held | Problem | None) -> None:
         world.effects.extend(Answer(ticket, result) for ticket in waiter.tickets)
     if waiter.counted and waiter.shape.sizer:
         in_time = isinstance(result, Held) and result.lease.warm
-        waiter.shape.sizer.served(world.now, 0.0 if in_time else max(world.now - waiter.arrived, 0.001))
+        waited, tier = 0.0 if in_time else max(world.now - waiter.arrived, 0.001), waiter.shape.tier
+        waiter.shape.sizer.served(world.now, waited)
+        tier.served += 1 - tier.served / _ATTAINMENT_REQUESTS
+        hit = isinstance(result, Held) and waited <= waiter.shape.goal.wait
+        tier.in_time += hit - tier.in_time / _ATTAINMENT_REQUESTS
     if waiter.claim:
         waiter.claim.refusal = result if isinstance(result, Problem) else None
         world.touch(waiter.claim)

@@ -1,22 +1,22 @@
 """All of the broker's state, and what it has decided to do so far."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
+from collections.abc import Mapping
 from itertools import count
 from random import Random
 from typing import Literal
 
 from servicepool.api import kinds
 from servicepool.api.instance import EndedLease
-from servicepool.api.qos import QoSClassSpec
 from servicepool.core.effects import Effect, Publish
 from servicepool.core.facts import Key, Pod
-from servicepool.core.leasing.accounts import Accounts
-from servicepool.core.leasing.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
+from servicepool.core.leasing.accounts import Account, Accounts
+from servicepool.core.leasing.entities import Claim, Class, Instance, Pool, Reservation, Shape, Waiter
 from servicepool.core.leasing.ledger import Ledger
 from servicepool.core.leasing.timers import Timers
 from servicepool.core.placement.fleet import Fleet
 
-Chore = Literal["serve", "repair", "room"]
+Chore = Literal["serve", "offer", "repair", "room", "shares"]
 Subject = Instance | Waiter | Claim | Reservation | Shape | Pool | Chore
 
 BATCH = 0.02
@@ -36,7 +36,12 @@ class World:
         self.order = count()
 
         self.fleet, self.ledger, self.accounts = Fleet(), Ledger(), Accounts()
-        self.classes: dict[str, QoSClassSpec] = {}
+        self.classes: dict[str, Class] = {}
+        self.counts: dict[str, int] = {}
+        self.namespaces: dict[str, Mapping[str, str]] = {}
+        self.capacity: Counter[str] = Counter()
+        """What pools may use: their nodes, less what other workloads have for good."""
+        self.foreign: dict[str, Counter[str]] = {}
         self.pools: dict[Key, Pool] = {}
         self.instances: dict[Key, Instance] = {}
         self.claims: dict[Key, Claim] = {}
@@ -59,6 +64,9 @@ class World:
 
         self.backlog: dict[Shape, None] = {}
         """Shapes with queued waiters."""
+        self.understocked: dict[Shape, None] = {}
+        """Shapes that lack spares for want of room."""
+        self.over_quota: dict[Account, dict[Claim, None]] = {}
         self.wanting_room: dict[Subject, None] = {}
         self.wanting_pool: dict[Key, dict[Subject, None]] = {}
 
@@ -95,9 +103,8 @@ class World:
     def shapes(self) -> list[Shape]:
         return [shape for pool in self.pools.values() for shape in pool.shapes.values()]
 
-    def priority(self, shape: Shape) -> int:
-        qos = self.classes.get(shape.qos_class)
-        return qos.priority if qos else 0
+    def tier(self, name: str) -> Class:
+        return self.classes.get(name) or self.classes.setdefault(name, Class(name))
 
     def remember(self, namespace: str, ended: EndedLease) -> None:
         self.endings[namespace, ended.id] = ended

@@ -43,7 +43,8 @@ def _matches_term(term: _Rule, node: Node) -> bool:
 
 
 def _meets(rule: _Rule, value: str | None) -> bool:
-    operator, options = rule["operator"], rule.get("values") or ()
+    operator: str = rule["operator"]
+    options: Sequence[str] = rule.get("values") or ()
     if operator in ("In", "NotIn"):
         return (value in options) == (operator == "In")
     if operator in ("Exists", "DoesNotExist"):

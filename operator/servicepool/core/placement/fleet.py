@@ -81,7 +81,7 @@ class Fleet:
                     return (
                         f"a member needs {quantity(resource, need)} {resource}, and the most free on any of "
                         f"{len(offers)} eligible nodes is {quantity(resource, most)}: "
-                        f"short by {quantity(resource, need - most)}"
+                        f"short by {quantity(resource, need - most)} {resource}"
                     )
             fits = {
                 resource: sum(

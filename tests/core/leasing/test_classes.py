@@ -1,0 +1,239 @@
+"""Who goes first, who may ask, and what is taken back: QoS classes on the broker's clock."""
+
+from collections import Counter
+
+import pytest
+
+from servicepool.api import kinds
+from servicepool.core import events
+from servicepool.core.effects import Held
+from tests.core.leasing.stage import NAMESPACE, Stage, condition
+
+
+def cluster(*slots, gold=None, bronze=None, gold_idle=0, bronze_idle=0):
+    stage = Stage(*slots)
+    stage.qos("gold", 100, **gold or {})
+    stage.qos("bronze", 0, **bronze or {})
+    sizes = {"bronze": bronze_idle, "gold": gold_idle}
+    stage.pool(classes=[{"name": name, "minIdle": idle, "maxIdle": idle} for name, idle in sizes.items()])
+    stage.run(10)
+    return stage
+
+
+def holdings(stage):
+    return Counter(stored.spec.qos_class for stored in stage.instances.values() if stored.status.lease)
+
+
+def ask(stage, count, **fields):
+    stage.settle()
+    return [stage.acquire(**{"timeout": 9999} | fields) for _ in range(count)]
+
+
+def served(stage, tickets):
+    return [answer.lease for ticket in tickets if isinstance(answer := stage.result(ticket), Held)]
+
+
+def test_gold_is_served_before_bronze_that_came_earlier():
+    stage = cluster(2)
+    first = stage.lease()
+    stage.lease()
+    bronze, gold = ask(stage, 3), ask(stage, 1, qosClass="gold")
+    stage.release(first.id)
+    stage.run(10)
+    assert (len(served(stage, gold)), len(served(stage, bronze))) == (1, 0)
+
+
+def test_gold_takes_bronzes_idle_instances_for_requests_and_for_its_spares():
+    stage = cluster(3, bronze_idle=3)
+    stage.lease(qosClass="gold")
+    stage.pool(classes=[{"name": "bronze", "minIdle": 3}, {"name": "gold", "minIdle": 1, "maxIdle": 1}])
+    stage.run(10)
+    assert [shape.idle for shape in stage.status(kinds.POOL, "pool").shapes] == [1, 1]
+
+
+@pytest.mark.parametrize("door", ["http", "claim"])
+def test_gold_stays_warm_under_a_flood_of_bronze(door):
+    stage = cluster(5, 5, gold_idle=2)
+    for index in range(300):
+        ask(stage, 1, duration=20) if door == "http" else stage.claim(f"flood{index}", duration=20)
+    for _ in range(8):
+        stage.run(35)
+        assert stage.lease(qosClass="gold", duration=20).warm
+        assert holdings(stage)["bronze"] <= 9
+    assert len(stage.granted) > 70
+
+
+@pytest.mark.parametrize("gold_idle", [0, 4])
+def test_bronze_is_not_starved_by_golds_requests_or_spares(gold_idle):
+    stage = cluster(4, gold_idle=gold_idle)
+    ask(stage, 0 if gold_idle else 400, qosClass="gold", duration=20)
+    bronze = ask(stage, 3, duration=20)
+    stage.run(600)
+    assert len(served(stage, bronze)) == 3
+
+
+def test_a_promise_to_bronze_holds_against_gold():
+    stage = cluster(2)
+    ask(stage, 2, duration=60)
+    stage.claim("mine", duration=60)
+    stage.run(6)
+    promised = stage.status(kinds.CLAIM, "mine").promised_start
+    ask(stage, 100, qosClass="gold", duration=60)
+    stage.run(promised - stage.now)
+    assert stage.status(kinds.CLAIM, "mine").lease.granted_at <= promised
+
+
+@pytest.mark.parametrize("door", ["http", "claim"])
+def test_tenants_get_equal_time_however_often_they_ask(door):
+    stage, seconds = cluster(3, 4), Counter()
+    for step in range(600):
+        for holder in ["eager"] * (step < 200) + ["modest"] * (step % 10 == 0) * 3:
+            if door == "http":
+                ask(stage, 1, holder=holder, duration=30)
+            else:
+                stage.claim(f"claim{next(stage.serial)}", holder=holder, duration=30)
+        stage.run(1)
+        seconds.update(lease.holder for lease in stage.leases().values())
+    assert seconds["eager"] == pytest.approx(seconds["modest"], rel=0.1)
+
+
+def test_quotas_hold_for_holders_end_users_and_namespaces():
+    stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 4, "leasesPerHolder": 1}})
+    first = stage.lease(holder="hub")
+    assert "leasesPerHolder" in stage.result(stage.acquire(holder="hub")).detail
+    stage.lease(holder="hub", onBehalfOf="a")
+    stage.lease(holder="hub", onBehalfOf="b")
+    assert stage.result(stage.acquire(holder="hub", onBehalfOf="b")).status == 429
+    stage.claim("one")
+    stage.claim("two")
+    stage.claim("three", holder="app")
+    stage.run(10)
+    assert "leasesPerNamespace" in stage.result(stage.acquire(holder="new")).detail
+    stage.release(first.id)
+    stage.run(10)
+    statuses = [stage.status(kinds.CLAIM, name) for name in ("one", "two", "three")]
+    assert [condition(status).reason for status in statuses] == ["Bound", "OverQuota", "Bound"]
+    stage.delete(kinds.CLAIM, "one")
+    stage.run(10)
+    assert stage.status(kinds.CLAIM, "two").phase == "Bound"
+
+
+def test_reservations_count_against_the_quota_over_time():
+    stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 3}})
+    for name, count in (("large", 4), ("first", 3), ("second", 1)):
+        stage.reserve(name, count=count, start=stage.now + 600, duration=600)
+    assert [stage.status(kinds.RESERVATION, name).phase for name in ("large", "first", "second")] == [
+        "Refused",
+        "Booked",
+        "Refused",
+    ]
+    assert stage.lease().expires_at < stage.status(kinds.RESERVATION, "first").start
+    stage.run(600)
+    assert stage.result(stage.acquire()).title == "OverQuota"
+    assert stage.lease(reservation="first").warm
+
+
+def test_a_share_limit_holds_and_lowering_it_disturbs_no_lease():
+    stage = cluster(5, 5, bronze={"share": {"limit": "60%"}})
+    ask(stage, 8)
+    stage.claim("waiting")
+    stage.run(10)
+    leases = stage.leases()
+    assert len(leases) == 6 and stage.status(kinds.QOS_CLASS, "bronze", "").use == 60
+    assert "short by 1 slots" in condition(stage.status(kinds.CLAIM, "waiting")).message
+    assert not stage.shown["pool", "bronze"]
+    stage.qos("bronze", share={"limit": "20%"})
+    stage.run(60)
+    assert stage.leases() == leases
+    stage.qos("bronze")
+    stage.run(10)
+    assert len(stage.leases()) == 9
+
+
+def test_the_youngest_preemptible_leases_are_taken_after_a_notice_down_to_their_guarantee():
+    stage = cluster(4, bronze={"preemptible": True, "share": {"guaranteed": "50%"}})
+    bronze = [stage.lease() for _ in range(4)]
+    ask(stage, 5)
+    asked, gold = stage.now, ask(stage, 3, qosClass="gold")
+    stage.run(1)
+    assert [stage.leases()[lease.id].preempted for lease in bronze] == [None, None, True, True]
+    assert "preempted" in stage.result(stage.renew(bronze[3].id, 600)).detail
+    stage.run(28)
+    assert holdings(stage) == {"bronze": 4}
+    stage.run(100)
+    assert holdings(stage) == {"bronze": 2, "gold": 2}
+    assert stage.result(stage.renew(bronze[3].id)).reason == "Preempted"
+    assert all(lease.granted_at < asked + 40 for lease in served(stage, gold))
+
+
+def test_a_gang_takes_only_the_leases_that_it_needs():
+    stage = cluster(2, 2, 2, bronze={"preemptible": True})
+    stage.pool("gangs", idle=0, members=2, placement={"membersPerNode": 1}, classes=[{"name": "gold"}])
+    for _ in range(6):
+        stage.lease()
+    stage.lease(pool="gangs")
+    assert holdings(stage) == {"bronze": 4, "gold": 1}
+
+
+def test_only_leases_that_were_granted_as_preemptible_are_taken():
+    stage = cluster(1)
+    stage.lease()
+    stage.qos("bronze", preemptible=True)
+    ask(stage, 1, qosClass="gold")
+    stage.run(200)
+    assert holdings(stage) == {"bronze": 1}
+
+
+def test_a_lower_class_gets_its_guarantee_back_when_borrowed_leases_end():
+    stage = cluster(4, bronze={"share": {"guaranteed": "50%"}})
+    for index in range(8):
+        stage.claim(f"gold{index}", qosClass="gold", duration=60, autoRenew=index < 4)
+    stage.run(10)
+    ask(stage, 9, duration=3000)
+    stage.run(400)
+    assert holdings(stage)["bronze"] >= 2
+
+
+def test_a_request_takes_the_place_of_a_low_job_and_a_spare_does_not():
+    stage = Stage(1, 1)
+    job, service = stage.intrude("node0", priority=-1), stage.intrude("node1", priority=0)
+    stage.pool(idle=1)
+    stage.run(60)
+    assert set(stage.pods) == {job, service}
+    stage.lease()
+    assert job not in stage.pods and service in stage.pods
+
+
+def test_licences_are_counted_across_pools():
+    stage = Stage(9)
+    stage.pool(idle=2, consumes={"solver": 2})
+    stage.pool("other", idle=0, consumes={"solver": 1})
+    stage.claim("early", pool="other")
+    assert condition(stage.status(kinds.CLAIM, "early")).reason == "CountedResourceNotFound"
+    stage.count("solver", 5)
+    stage.run(10)
+    stage.lease(pool="other")
+    stage.lease()
+    stage.claim("late")
+    stage.run(10)
+    assert "short by 1" in condition(stage.status(kinds.CLAIM, "late")).message
+    assert stage.status(kinds.COUNTED_RESOURCE, "solver", "").used == 4
+
+
+def test_a_class_admits_only_the_namespaces_and_sizes_that_it_names():
+    stage = cluster(4, gold={"namespaceSelector": {"matchLabels": {"tier": "gold"}}}, gold_idle=1)
+    assert stage.result(stage.acquire(qosClass="gold")).status == 403 and not stage.instances
+    stage.tell(events.NamespaceSeen(NAMESPACE, {"tier": "gold"}))
+    stage.lease(qosClass="gold")
+    stage.qos("gold", maxMembers=1)
+    stage.pool("gangs", members=2, classes=[{"name": "gold"}])
+    assert condition(stage.status(kinds.POOL, "gangs")).reason == "TooManyMembers"
+
+
+def test_a_class_named_default_governs_pools_without_classes():
+    stage = Stage(4)
+    stage.qos("default", quota={"leasesPerHolder": 1})
+    stage.pool()
+    stage.settle()
+    stage.lease()
+    assert stage.result(stage.acquire()).title == "OverQuota"
