@@ -1,5 +1,6 @@
 """The kinds of object that servicepool reads and writes, and where the API server keeps them."""
 
+import re
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -21,6 +22,12 @@ class Kind(NamedTuple):
         if name is not None:
             parts.append(_segment(name))
         return "/".join([*parts, subresource] if subresource else parts)
+
+
+def resource_in(path: str) -> str:
+    """As RBAC names it, such as `pods` or `servicepools/status`."""
+    found = re.search(r"/v1\w*/(?:namespaces/[^/]+/)?([^/]+)(?:/[^/]+(/[^/]+)?)?", path)
+    return found[1] + (found[2] or "") if found else ""
 
 
 def _segment(text: str) -> str:

@@ -30,6 +30,7 @@ from servicepool.core.facts import Key
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import Connection
 from servicepool.kube.keys import Keys
+from servicepool.server import metrics
 
 _RESYNC = 600.0
 _PAUSE = 3.0  # a gap this long between two checks means that the process was not running
@@ -77,6 +78,8 @@ class Runtime:
     ) -> aiohttp.ClientResponse:
         if not self._term.valid:
             raise aiohttp.ClientConnectionError("this replica's term is over")
+        if request.method != "GET":
+            metrics.API_WRITES.labels(request.method, kinds.resource_in(request.url.path)).inc()
         return await send(request)
 
     async def run(self) -> None:
@@ -97,6 +100,7 @@ class Runtime:
             self._templates.save_record(key)
         log.info("leading, in term %d", self._term.epoch)
         self._tasks.spawn(self._resync())
+        self._tasks.spawn(metrics.sample_lag())
         while True:
             await asyncio.sleep(0.5)
             self._check_reach()

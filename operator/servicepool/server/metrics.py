@@ -1,8 +1,10 @@
-"""Prometheus metrics, read from the broker's views when they are scraped."""
+"""Prometheus metrics. Those of pools are read from the broker's views when they are scraped."""
 
+import asyncio
+import time
 from collections.abc import Iterator
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -21,6 +23,25 @@ _GAUGES = {
     "forecast": "Requests expected during one warm-up.",
     "attainment": "The percentage of recent requests served within the objective's wait.",
 }
+
+
+API_WRITES = Counter(
+    "servicepool_api_writes", "The leader's writes to the API server.", ("method", "resource"), registry=None
+)
+_LAG = Histogram(
+    "servicepool_event_loop_lag_seconds",
+    "How late a timer fires, which is how long a request may wait to be read.",
+    buckets=(0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.25, 1, 5),
+    registry=None,
+)
+_LAG_SAMPLE = 0.1
+
+
+async def sample_lag() -> None:
+    while True:
+        due = time.monotonic() + _LAG_SAMPLE
+        await asyncio.sleep(_LAG_SAMPLE)
+        _LAG.observe(max(time.monotonic() - due, 0))
 
 
 class _Pools(Collector):
@@ -48,5 +69,6 @@ class _Pools(Collector):
 def registry(replica: Replica) -> CollectorRegistry:
     collectors = CollectorRegistry()
     ProcessCollector(registry=collectors)
-    collectors.register(_Pools(replica))
+    for collector in (_Pools(replica), API_WRITES, _LAG):
+        collectors.register(collector)
     return collectors
