@@ -5,6 +5,7 @@ which `weight` more members fit. The members that fit in a window are the weight
 """
 
 from bisect import bisect_left, bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
 from operator import itemgetter
@@ -13,7 +14,11 @@ from .model import Needs
 from .table import Gap, Table
 from .timeline import Timeline
 
+Change = tuple[Timeline, float, float]
+"""A node, and the window in which its use changed."""
+
 _END = itemgetter(1)
+_ALL = slice(None)
 _LOG_LIMIT = 10_000
 
 
@@ -28,14 +33,13 @@ class Gaps:
         """How many of the calendar's changes it reflects."""
         self.log: list[tuple[int, list[Gap], list[Gap]]] | None = None
         """For a follower: each changed node, with its old and new gaps. Dropped if it is left unread."""
-        self._rows: dict[int, tuple[list[Gap], list[int]]] = {}
+        self._rows: dict[int, tuple[list[Gap], list[int]]] = defaultdict(lambda: ([], []))
         """For each node, its gaps in order of their ends, and their rows in the table."""
 
     def follow(self) -> None:
         self.log = [(node, [], gaps.copy()) for node, (gaps, _) in self._rows.items()]
 
-    def refresh(self, changes: Iterable[tuple[Timeline, float, float]]) -> None:
-        """Follows a change to each of these nodes, within a window."""
+    def refresh(self, changes: Iterable[Change]) -> None:
         if self.log is not None and len(self.log) > _LOG_LIMIT + len(self._rows):
             self.log = None
         previous: object = None
@@ -43,10 +47,10 @@ class Gaps:
             # The nodes of one gang are often alike.
             if (state := (start, end, node.present, node.times, node.used, node.capacity)) != previous:
                 previous, (after, until, fresh) = state, _cut(node, self._needs, self._limit, start, end)
-            if node.index not in self._rows:
-                self._rows[node.index] = ([], [])
             gaps, rows = self._rows[node.index]
-            stale = slice(bisect_right(gaps, after, key=_END), bisect_right(gaps, until, key=_END))
+            stale = _ALL
+            if after > -inf or until < inf:
+                stale = slice(bisect_right(gaps, after, key=_END), bisect_right(gaps, until, key=_END))
             if self.log is not None:
                 self.log.append((node.index, gaps[stale], fresh))
             gaps[stale], rows[stale] = fresh, self.table.replace(rows[stale], node.index, fresh)

@@ -7,7 +7,7 @@ from math import inf, nextafter
 from .model import INSTANT, Booking, Demand, Group, Needs, Offer, Prefer, Resources, Seats
 from .nodes import Nodes
 from .seating import Seating
-from .timeline import Timeline
+from .timeline import Timeline, add_to_each
 
 
 class Calendar:
@@ -67,19 +67,19 @@ class Calendar:
             self._ahead.pop(key, None)
             for node in self._apply(booking, -1):
                 node.keys.remove(key)
-                self.nodes.drop_if_unused(node)
+                if not node.present:
+                    self.nodes.drop_if_unused(node)
 
     def _apply(self, booking: Booking, sign: int) -> set[Timeline]:
         demand, seats, start, end = booking
         now, nodes = self.now, self.nodes
         touched = set()
         for group, names in zip(demand, seats, strict=True):
-            for name in names:
-                node = nodes.ensure(name)
-                touched.add(node)
-                if end > start and end > now:
-                    node.add(group.needs, sign, start, end, now)
-                    nodes.changed(node, start if start > now else -inf, end)
+            seated = [nodes.by_name.get(name) or nodes.ensure(name) for name in names]
+            touched.update(seated)
+            if end > start and end > now:
+                add_to_each(seated, group.needs, sign, start, end, now)
+                nodes.changed(seated, start if start > now else -inf, end)
         return touched
 
     def booking(self, key: Hashable) -> Booking | None:

@@ -6,7 +6,7 @@ from math import inf
 import numpy as np
 from numpy.typing import NDArray
 
-from .gaps import Gaps
+from .gaps import Change, Gaps
 from .model import UNLIMITED, Group, Needs, Resources
 from .table import Mask
 from .timeline import Timeline
@@ -14,6 +14,8 @@ from .timeline import Timeline
 _FEW = 4  # nodes that are quicker to ask one by one
 _SHAPES_KEPT = 256
 _CHANGES_KEPT = 20_000
+_LONG = 64  # steps of a timeline
+_APART = 32
 
 
 class Nodes:
@@ -26,7 +28,7 @@ class Nodes:
         self._vacant: list[Timeline] = []
         self._gaps: dict[tuple[Needs, int], Gaps] = {}
         self._masks: dict[frozenset[str], Mask] = {}
-        self._changes: list[tuple[Timeline, float, float]] = []
+        self._changes: list[Change] = []
         self._forgotten = 0
         self._seats: dict[tuple[Needs, frozenset[str] | None], int] = {}
 
@@ -46,14 +48,14 @@ class Nodes:
     def resize(self, node: Timeline, capacity: Resources | None) -> None:
         node.present, node.capacity = capacity is not None, dict(capacity or {})
         self._seats.clear()
-        self.changed(node)
+        self.changed([node])
 
     @property
     def version(self) -> int:
         return self._forgotten + len(self._changes)
 
-    def changed(self, node: Timeline, start: float = -inf, end: float = inf) -> None:
-        self._changes.append((node, start, end))
+    def changed(self, nodes: Iterable[Timeline], start: float = -inf, end: float = inf) -> None:
+        self._changes += [(node, start, end) for node in nodes]
         if len(self._changes) > 2 * _CHANGES_KEPT:
             del self._changes[:_CHANGES_KEPT]
             self._forgotten += _CHANGES_KEPT
@@ -119,12 +121,22 @@ class Nodes:
             if len(self._gaps) >= _SHAPES_KEPT:
                 del self._gaps[next(iter(self._gaps))]
         elif gaps.seen < self.version:
-            merged: dict[int, tuple[Timeline, float, float]] = {}
-            for change in self._changes[gaps.seen - self._forgotten :]:
-                node, start, end = change
-                known = merged.get(node.index)
-                merged[node.index] = (node, min(start, known[1]), max(end, known[2])) if known else change
-            gaps.refresh(merged.values())
+            gaps.refresh(_merged(self._changes[gaps.seen - self._forgotten :]))
         gaps.seen = self.version
         self._gaps[shape] = gaps
         return gaps
+
+
+def _merged(changes: list[Change]) -> list[Change]:
+    """One change for each node, but for a few that are far apart on a long timeline."""
+    merged: dict[Timeline, Change] = {}
+    apart: list[Change] = []
+    for change in changes:
+        if known := merged.get(node := change[0]):
+            start, end = change[1:]
+            if len(node.times) > _LONG and len(apart) < _APART and (start > known[2] or end < known[1]):
+                apart.append(known)
+            else:
+                change = (node, min(start, known[1]), max(end, known[2]))
+        merged[node] = change
+    return [*apart, *merged.values()]

@@ -62,7 +62,7 @@ class Plan:
         """The tally, if it is exact for this waiter. Otherwise the calendar is made complete."""
         line, calendar = waiter.line, self._calendar
         tally = self._tally if line.lane == self._tallied else None
-        if tally and self._unseated and not self._seated and tally.catch_up(calendar.now):
+        if tally and self._unseated and tally.catch_up(calendar.now):
             return tally  # Nobody else has booked anything since the last check.
         if line.members and (tally or line.members.count > 1) and self._is_countable(line.lane):
             if tally is None or not tally.catch_up(calendar.now):

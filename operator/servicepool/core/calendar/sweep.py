@@ -1,4 +1,4 @@
-"""One pass over the queue, whose work does not grow with the number of equal jobs."""
+"""One pass over the queue, whose work does not grow with the length of a line."""
 
 from collections.abc import Collection, Iterator
 from heapq import heapify, heappop, heappush
@@ -9,6 +9,7 @@ from .policy import Policy
 from .waiter import Line, Waiter
 
 _BATCHES = 64  # of each line that compete at a time
+_SCANNED = 512  # of each line's batches, in search of those
 _NEAR_FAILURES = 16
 _FAILURES = 64
 
@@ -48,7 +49,7 @@ class Sweep:
             self._too_long[waiter.line] = end
 
     def _heads(self, line: Line) -> Iterator[Waiter]:
-        for batch in line.batches.values():
+        for batch in islice(line.batches.values(), _SCANNED):
             if self._may_fit(waiter := next(iter(batch))):
                 yield waiter
             elif self._horizons[line] == self._now:

@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left, bisect_right
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from math import inf, nextafter
 
 import numpy as np
@@ -15,7 +15,7 @@ _LONG = 24  # steps from which NumPy beats a loop
 class Timeline:
     """Step `i` lasts from `times[i]` to `times[i + 1]`. Neighbouring steps always differ."""
 
-    __slots__ = ("capacity", "index", "keys", "name", "present", "times", "used")
+    __slots__ = ("capacity", "index", "keys", "name", "present", "shared", "times", "used")
 
     def __init__(self, name: str, index: int) -> None:
         self.name = name
@@ -25,9 +25,14 @@ class Timeline:
         self.keys: set[Hashable] = set()
         self.times = array("d", [-inf])
         self.used: dict[str, array[int]] = {}
+        self.shared = False
+        """Whether another node may have the very same `times` and `used`."""
 
     def add(self, needs: Needs, members: int, start: float, end: float, now: float) -> None:
         """Adds members, or takes them away, and drops the steps that are over."""
+        if self.shared:
+            self.times, self.used = self.times[:], {name: levels[:] for name, levels in self.used.items()}
+            self.shared = False
         times, used = self.times, self.used
         if over := bisect_right(times, now) - 1:
             del times[1 : over + 1]
@@ -98,52 +103,46 @@ class Timeline:
                     rooms[step] = room if room > 0 else 0
         return rooms
 
+    def _short(self, needs: Needs, members: int) -> bytes:
+        """A byte for each step, set where these members do not fit. Bytes are very quick to search."""
+        short = None
+        for name, amount in needs:
+            most = self.capacity.get(name, 0) - amount * members
+            if (levels := self.used.get(name)) is not None:
+                over = np.frombuffer(levels, np.int64) > most
+                short = over if short is None else short | over
+            elif most < 0:
+                return b"\1" * len(self.times)
+        return bytes(len(self.times)) if short is None else short.tobytes()
+
     def first_shortage(self, needs: Needs, members: int, since: float) -> float:
         """When these members first cease to fit, from `since` on."""
-        first, last = bisect_right(self.times, since) - 1, len(self.times)
-        for name, amount in needs:
-            most = self.capacity.get(name, 0) - amount * members
-            levels = self.used.get(name, (0,) * (first + 1))
-            if len(levels) - first < _LONG:
-                found = next((step for step in range(first, len(levels)) if levels[step] > most), last)
-            else:
-                found = first + int((np.asarray(levels)[first:] > most).argmax())
-                found = found if levels[found] > most else last
-            last = min(last, found)
-        return max(self.times[last], since) if last < len(self.times) else inf
-
-    def _shortages(self, needs: Needs, members: int, since: float) -> list[tuple[float, float]]:
-        """The periods, from `since` on, in which these members do not fit."""
-        first = bisect_right(self.times, since) - 1
-        short = np.zeros(len(self.times) - first + 2, bool)
-        for name, amount in needs:
-            most = self.capacity.get(name, 0) - amount * members
-            levels = self.used.get(name)
-            short[1:-1] |= np.frombuffer(levels, np.int64)[first:] > most if levels else most < 0
-        times = self.times[first:]
-        times.append(inf)
-        edges = np.frombuffer(times)[(short[1:] != short[:-1]).nonzero()[0]].tolist()
-        return list(zip(edges[::2], edges[1::2], strict=True))
+        step = self._short(needs, members).find(1, bisect_right(self.times, since) - 1)
+        return inf if step < 0 else max(self.times[step], since)
 
     def earliest(self, needs: Needs, members: int, not_before: float, duration: float) -> float:
-        start = not_before if self.present else inf
-        for begins, ends in self._shortages(needs, members, not_before):
-            if start + duration <= begins or start == inf:
-                break
-            start = ends
+        if not self.present:
+            return inf
+        times, short = self.times, self._short(needs, members)
+        start, step = not_before, bisect_right(times, not_before) - 1
+        while (blocked := short.rfind(1, step, bisect_left(times, start + duration, step + 1))) >= 0:
+            if (step := short.find(0, blocked)) < 0:
+                return inf
+            start = times[step]
         return start
 
     def latest(self, needs: Needs, members: int, earliest: float, not_after: float, duration: float) -> float:
         """The last start that fits, given one at `earliest` that does."""
-        start = not_after
-        for begins, ends in reversed(self._shortages(needs, members, earliest)):
-            if ends <= start:
-                break
-            if begins < start + duration:
-                start = begins - duration
-                while start + duration > begins:  # rounding
-                    start = nextafter(start, -inf)
-        return max(start, earliest)
+        times, short, start = self.times, self._short(needs, members), not_after
+        while start > earliest:
+            step = bisect_right(times, start) - 1
+            if (blocked := short.find(1, step, bisect_left(times, start + duration, step + 1))) < 0:
+                return start
+            end = times[short.rfind(0, 0, blocked) + 1]
+            start = end - duration
+            while start + duration > end:  # rounding
+                start = nextafter(start, -inf)
+        return earliest
 
     def next_change(self, after: float) -> float:
         step = bisect_right(self.times, after)
@@ -157,3 +156,20 @@ class Timeline:
             )
             for step in range(bisect_right(self.times, since) - 1, len(self.times))
         ]
+
+
+def add_to_each(
+    nodes: Sequence[Timeline], needs: Needs, members: int, start: float, end: float, now: float
+) -> None:
+    """The nodes of a gang are often alike, and then share the result."""
+    if len(nodes) == 1:
+        nodes[0].add(needs, members, start, end, now)
+        return
+    before = None
+    for node in nodes:
+        if (steps := (node.times, node.used)) != before:
+            before, node.shared = steps, True
+            node.add(needs, members, start, end, now)
+            after = node.times, node.used
+        node.times, node.used = after
+        node.shared = True
