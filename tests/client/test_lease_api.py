@@ -22,13 +22,21 @@ def client(server):
         yield opened
 
 
-def test_a_retry_repeats_its_key_and_body(server, client):
+def test_a_retry_repeats_its_key_and_body_with_the_time_that_is_left(server, client):
     server.cues["acquire"] = [HANG_UP, problem("Unavailable", "no leader")]
     lease = client.acquire("pool", labels={"job": "7"})
+    timeouts = [body.pop("timeout") for _, body in server.calls["acquire"]]
+    assert 300 >= timeouts[0] > timeouts[1] > timeouts[2]
     (key, body), *retries = [(headers["Idempotency-Key"], body) for headers, body in server.calls["acquire"]]
     assert retries == [(key, body)] * 2
     assert list(server.leases) == [lease.id]
     assert lease.details.labels == {"job": "7"}
+
+
+def test_a_lease_that_ended_unheard_is_asked_for_anew(server, client):
+    server.cues["acquire"] = [problem("LeaseOver", "its caller was gone", reason="Abandoned")]
+    assert client.acquire("pool").id in server.leases
+    assert len({headers["Idempotency-Key"] for headers, _ in server.calls["acquire"]}) == 2
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ __all__ = ["door", "holder", "home"]
 
 
 @pytest.fixture
-def client(door):
+def client(door, home):
+    # The operator ends a lease a moment after its claim is deleted.
+    eventually(lambda: len(home.instances("calculator", "Idle")) == 3)
     with Client() as opened:
         yield opened
         for lease in opened.leases():
@@ -68,6 +70,8 @@ def test_a_cause_has_one_error_type(client):
     with pytest.raises(servicepool.NotFound, match="absent"):
         client.availability("absent")
     with pytest.raises(servicepool.NotFound):
+        client.attach("calculator-abcde-12345678")
+    with pytest.raises(servicepool.LeaseLost):
         client.renew("calculator-abcde-12345678", "1m")
     with pytest.raises(servicepool.Refused, match="gold"):
         client.acquire("calculator", qos_class="gold")

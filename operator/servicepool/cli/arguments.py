@@ -96,6 +96,7 @@ _REQUEST_OPTIONS = (
     timeout_option,
     click.option("--heartbeat", type=duration, help="End the lease after three such intervals of silence."),
     click.option("--reservation", metavar="NAME", help="Lease one of this reservation's instances."),
+    click.option("--on-behalf-of", metavar="USER", help="An end user, for quotas; needs the verb delegate."),
     label_option,
     parameter_option,
 )

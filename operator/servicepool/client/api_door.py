@@ -18,7 +18,6 @@ from servicepool.api.base import Json
 from servicepool.api.claim import LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.reservation import Availability, AvailabilityQuery
-from servicepool.api.spelling import format_duration
 from servicepool.client import errors
 from servicepool.client.chores import Chores
 from servicepool.client.discovery import Discovery
@@ -57,28 +56,28 @@ class ApiDoor:
         self._retries = Retries()
 
     async def acquire(self, pool: str, request: LeaseRequest, on_wait: OnWait | None) -> Lease:
-        key, timeout = secrets.token_hex(16), request.timeout or 0
-        body = request.wire()
-        body["labels"] = body.get("labels", {}) | {REQUEST_LABEL: key}
-        deadline, slack, unanswered = time.monotonic() + timeout, _GRANT_TIME, False
+        mark = key = secrets.token_hex(16)
+        body, timeout = request.wire(), request.timeout or 0
+        body["labels"] = body.get("labels", {}) | {REQUEST_LABEL: mark}
+        deadline, unanswered = time.monotonic() + timeout, False
 
         async def attempt() -> bytes:
-            nonlocal slack, unanswered
-            limit = max(deadline - time.monotonic(), 0) + slack
+            nonlocal key, unanswered
+            body["timeout"] = left = round(max(deadline - time.monotonic(), 0), 3)
+            headers = {http.KEY_HEADER: key}
             try:
-                return await self._send("POST", f"/pools/{pool}/leases", body, {http.KEY_HEADER: key}, limit)
+                return await self._send("POST", f"/pools/{pool}/leases", body, headers, left + _GRANT_TIME)
+            except errors.LeaseLost as error:  # it was granted unheard, and has ended since
+                key = secrets.token_hex(16)
+                raise errors.Unavailable(str(error), reason=error.reason) from error
             except errors.Unavailable as error:
-                # The server counts the timeout afresh for a repeat, so from here on the client keeps time.
-                slack = _LEAST_PATIENCE
                 unanswered |= error.reason != "Unreachable"
-                if error.reason == "Silent" and self._retries.answered:
-                    raise errors.TimedOut(f"no instance within {format_duration(timeout)}") from error
                 if on_wait:
                     on_wait(Waiting("Unavailable", str(error)))
                 raise
 
         async def give_back() -> None:
-            for lease in await self.leases(pool, {REQUEST_LABEL: key}):
+            for lease in await self.leases(pool, {REQUEST_LABEL: mark}):
                 await self.release(lease)
 
         progress = self._chores.spawn(self._report(pool, request, on_wait)) if on_wait else None
@@ -187,10 +186,8 @@ class ApiDoor:
 
 
 def _no_answer(url: str, error: Exception) -> errors.Unavailable:
-    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-        reason = "Unreachable"  # so the request was never sent
-    else:
-        reason = "Silent" if isinstance(error, TimeoutError) else "Disconnected"
+    unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError)
+    reason = "Unreachable" if unsent else "Disconnected"
     cause = str(error) or "it timed out"
     return errors.Unavailable(f"no answer from the lease API at {url}: {cause}", reason=reason)
 

@@ -47,6 +47,8 @@ class LeaseOptions(KeepOptions, total=False):
     reservation: str | None
     labels: Mapping[str, str] | None
     parameters: Mapping[str, Any] | None
+    on_behalf_of: str | None
+    """An end user, for quotas. It needs the verb `delegate`."""
     on_wait: OnWait | None
 
 

@@ -109,7 +109,11 @@ class ClaimDoor:
         raise errors.LeaseLost(f"the instance {lease.instance} was deleted", reason="InstanceDeleted")
 
     async def renew(self, lease: Lease | str, duration: float | None) -> Lease:
-        lease = await self.find(lease) if isinstance(lease, str) else lease
+        if isinstance(lease, str):
+            try:
+                lease = await self.find(lease)
+            except errors.NotFound as error:  # the lease API takes it for one that is over, too
+                raise errors.LeaseLost(str(error)) from None
         if duration is None:
             return _updated(lease, await self._patch(lease, {}))
         total = format_duration(self._clock.now() + duration - lease.granted_at)

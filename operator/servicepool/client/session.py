@@ -1,6 +1,7 @@
 """A client's connections, on one event loop, from its first call until it is closed."""
 
 import asyncio
+import socket
 from contextlib import AsyncExitStack, suppress
 from functools import cached_property
 
@@ -15,6 +16,19 @@ from servicepool.client.door import Clock, Door
 from servicepool.client.objects import Objects
 from servicepool.client.settings import Settings
 from servicepool.kube.api import KubeApi
+
+_PROBES = {"TCP_KEEPIDLE": 4, "TCP_KEEPALIVE": 4, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
+"""TCP_KEEPALIVE is the Mac's name for TCP_KEEPIDLE."""
+
+
+def _probing_socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    """A server whose node dies closes no connection, so a request that waits there would never be retried."""
+    probing = socket.socket(*address[:3])
+    probing.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _PROBES.items():
+        if hasattr(socket, name):
+            probing.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return probing
 
 
 class Session:
@@ -43,7 +57,7 @@ class Session:
     def web(self) -> aiohttp.ClientSession:
         """For the lease API and the gateway. It has none of the API server's credentials."""
         web = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, socket_factory=_probing_socket),
             headers={"User-Agent": "servicepool"},
             cookie_jar=aiohttp.DummyCookieJar(),
         )
