@@ -33,6 +33,7 @@ _COMMANDS: _Listing = {
 _SIMULATORS: _Listing = {
     "pool": ("simulate_pool:command", "Size a pool for a trace of arrivals."),
     "calendar": ("simulate_calendar:command", "Schedule a log of batch jobs."),
+    "classes": ("simulate_classes:command", "Run a mix of QoS classes on a cluster of a given size."),
 }
 
 

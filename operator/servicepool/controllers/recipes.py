@@ -80,7 +80,7 @@ async def vet(
             return Trouble("PodRefused", f"The API server refuses the pod of {field}: {message}")
     if trouble := _check_hooks(blueprint, [ports_of(pod["spec"]) for pod in admitted]):
         return trouble
-    leader, worker = _footprint(admitted[0]), _footprint(admitted[-1])
+    leader, worker = footprint_of(admitted[0]), footprint_of(admitted[-1])
     return Recipe(revision=revision, blueprint=blueprint, leader=leader, worker=worker)
 
 
@@ -92,7 +92,7 @@ def _check_hooks(blueprint: Blueprint, ports: list[dict[str, int]]) -> Trouble |
     return None
 
 
-def _footprint(pod: Json) -> Footprint:
+def footprint_of(pod: Json) -> Footprint:
     spec = pod["spec"]
     affinity = spec.get("affinity", {})
     scheduling = {name: spec[name] for name in ("nodeName", "nodeSelector", "tolerations") if name in spec}

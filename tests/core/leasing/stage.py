@@ -1,16 +1,13 @@
-"""Plays the broker's surroundings on its own clock: a versioned store, pods, and a watch that may lag.
+"""The simulated cluster, with what goes wrong in a real one: a lagging watch, late writes and bad pods.
 
 It checks the promises where they are kept or broken: in the store, at the moment of each write and deletion.
 """
 
-import itertools
 from collections import Counter, deque
-from dataclasses import dataclass, field, replace
-from random import Random
+from dataclasses import replace
 
 from servicepool.api import kinds
 from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
-from servicepool.api.instance import InstanceSpec, InstanceStatus
 from servicepool.api.pool import PoolSpec
 from servicepool.api.qos import QoSClassSpec
 from servicepool.api.record import Footprint, Recipe
@@ -19,33 +16,27 @@ from servicepool.controllers.recipes import blueprints, revision_of
 from servicepool.core import effects, events
 from servicepool.core.broker import Broker
 from servicepool.core.facts import Node, Pod, Trouble
+from servicepool.simulate.classes.cluster import Cluster
 
-START = 1_800_000_000.0
 NAMESPACE = "tests"
 RESET = {"reset": {"path": "/reset"}}
 
 
-@dataclass
-class Stored:
-    uid: str
-    spec: InstanceSpec
-    version: int
-    status: InstanceStatus = field(default_factory=InstanceStatus)
-    dirty: bool = False
-    """It has been leased since its last reset."""
-
-
-class Stage:
-    def __init__(self, *slots, warmup=5.0, seed=0):
-        self.now, self.warmup, self.random = START, warmup, Random(seed)
-        self.serial = itertools.count(1)
+class Stage(Cluster):
+    def __init__(self, *slots, warmup=5.0, seed=0, check_every=1):
+        super().__init__(warmup=warmup, seed=seed)
+        self.check_every, self.heard = check_every, 0
         self.nodes = {}
-        self.instances, self.pods, self.ready_at = {}, {}, {}
         self.standing = {}
         """The last event about each object that only users write, for a new leader's listing."""
         self.statuses, self.answers, self.shown = {}, {}, {}
         self.pending, self.watch, self.told = [], deque(), {}
+        self.granted = set()
+        self.dirty = set()
+        """Instances that have been leased since their last reset."""
         self.created, self.epoch = 0, 0
+        self.current = True
+        """Whether the effect in hand is the present leader's."""
         self.fail_over()
         for index, count in enumerate(slots):
             self.set_node(f"node{index}", count)
@@ -53,29 +44,19 @@ class Stage:
     # What the broker hears
 
     def tell(self, event):
-        for effect in self.broker.handle(event, self.now):
-            match effect:
-                case effects.Answer(ticket, result):
-                    assert ticket not in self.answers, "a caller was answered twice"
-                    if isinstance(result, effects.Held):
-                        assert result.lease.id in self.granted, "a lease was handed out before it was stored"
-                    self.answers[ticket] = result
-                case effects.Publish(kind, key):
-                    if (view := self.broker.view(kind, key)) is not None:
-                        self.pending.append((self.epoch, (kind, key, self._uid(kind, key), view)))
-                case effects.ShowDemand(pool, qos_class, _, instances):
-                    self.shown[pool[1], qos_class] = instances
-                case _:
-                    self.pending.append((self.epoch, effect))
-        self.broker.check_invariants()
+        super().tell(event)
+        self.heard += 1
+        if self.heard % self.check_every == 0:
+            self.broker.check_invariants()
 
-    def _uid(self, kind, key):
-        return getattr(self.standing.get((kind, key)), "uid", None)
-
-    def _changed(self, subject, event, *, at_once=False):
+    def _changed(self, subject, event, *, own=False):
         self.watch.append((subject, next(self.serial), event))
-        if at_once:
+        if own and self.current:
             self._deliver(*self.watch[-1])
+
+    def _report(self, outcome):
+        if self.current:
+            self.tell(outcome)
 
     def _deliver(self, subject, serial, event):
         if serial > self.told.get(subject, 0):
@@ -86,14 +67,9 @@ class Stage:
         for _ in range(len(self.watch) if count is None else min(count, len(self.watch))):
             self._deliver(*self.watch.popleft())
 
-    def _instance_seen(self, key):
-        stored = self.instances[key]
-        return events.InstanceSeen(key, stored.uid, str(stored.version), stored.spec, stored.status)
-
     def fail_over(self):
         """The old leader's writes stay in flight, and may land at any time."""
         self.epoch += 1
-        self.granted = getattr(self, "granted", set())
         self.broker = Broker(self.epoch, self.random)
         self.watch.clear()
         self.pending = [entry for entry in self.pending if isinstance(entry[1], effects.Effect)]
@@ -107,107 +83,91 @@ class Stage:
 
     # What the broker does
 
+    def _take(self, effect):
+        match effect:
+            case effects.Answer(ticket, result):
+                assert ticket not in self.answers, "a caller was answered twice"
+                if isinstance(result, effects.Held):
+                    assert result.lease.id in self.granted, "a lease was handed out before it was stored"
+                self.answers[ticket] = result
+            case effects.Publish(kind, key):
+                if (view := self.broker.view(kind, key)) is not None:
+                    self.pending.append((self.epoch, (kind, key, self._uid(kind, key), view)))
+            case effects.ShowDemand(pool, qos_class, _, instances):
+                self.shown[pool[1], qos_class] = instances
+            case _:
+                self.pending.append((self.epoch, effect))
+
+    def _uid(self, kind, key):
+        return getattr(self.standing.get((kind, key)), "uid", None)
+
+    def _step(self):
+        if self.pending:
+            self.carry_out()
+        elif self.watch:
+            self.catch_up()
+        else:
+            return super()._step()
+        return True
+
     def carry_out(self, index=0):
         epoch, effect = self.pending.pop(index)
-        current = epoch == self.epoch
+        self.current = epoch == self.epoch
         match effect:
-            case (kind, key, uid, view):
-                if uid == self._uid(kind, key):
-                    self.pending = [
-                        e for i, e in enumerate(self.pending) if i >= index or not _views(e, kind, key)
-                    ]
-                    self.statuses[kind, key] = view
-            case effects.WriteInstance():
-                self._write(effect, current)
-            case effects.CreateInstance(key, spec):
+            case (kind, key, uid, view) if uid == self._uid(kind, key):
+                self.pending[:index] = [e for e in self.pending[:index] if not _views(e, kind, key)]
+                self.statuses[kind, key] = view
+            case effects.CreateInstance():
                 self.created += 1
-                self.instances[key] = Stored(f"instance{next(self.serial)}", spec, next(self.serial))
-                self._changed(key, self._instance_seen(key), at_once=current)
-            case effects.CreatePods():
-                self._create_pods(effect, current)
             case effects.Delete(kinds.POD, _, uid) if uid in self.pods:
                 owner = self.instances.get(self.pods[uid].owner_key)
                 assert not (owner and owner.status.lease), "a leased instance's pod was deleted"
-                self.remove_pod(uid)
             case effects.Delete(kinds.INSTANCE, key, _) if key in self.instances:
                 assert not self.instances[key].status.lease, "a leased instance was deleted"
-                self.remove_instance(key)
             case effects.Delete(kinds.CLAIM, key, _):
                 self.delete(kinds.CLAIM, key[1], key[0])
-            case effects.CallHook():
-                self._answer_hook(effect, current)
+            case effects.CallHook(key, call, path="/fail"):
+                self._report(events.HookAnswered(key, call, "it failed"))
+                return
+            case effects.CallHook(key, ("reset", _)) if stored := self.instances.get(key):
+                assert not stored.status.lease, "an instance was reset under its holder"
+                self.dirty.discard(stored.uid)
+        self._perform(effect)
 
-    def _write(self, effect, current):
-        stored = self.instances.get(effect.key)
-        if stored and str(stored.version) == effect.version:
-            before, after = stored.status.lease, effect.status.lease
-            assert not (before and after) or before.id == after.id, "an instance had two holders"
-            if after and not before:
-                assert not stored.dirty, "a used instance was handed on without a reset"
-                stored.dirty = True
-                self.granted.add(after.id)
-            stored.status, stored.version = effect.status, next(self.serial)
-            self._changed(effect.key, self._instance_seen(effect.key))
-        if current:
-            gone = events.Gone(kinds.INSTANCE, effect.key, effect.uid)
-            self._changed(effect.key, self._instance_seen(effect.key) if stored else gone, at_once=True)
-            self.tell(events.WriteSettled(effect.key))
+    def _store(self, key, status):
+        stored = self.instances[key]
+        before, after = stored.status.lease, status.lease
+        assert not (before and after) or before.id == after.id, "an instance had two holders"
+        if after and not before:
+            assert stored.uid not in self.dirty, "a used instance was handed on without a reset"
+            self.dirty.add(stored.uid)
+            self.granted.add(after.id)
+        super()._store(key, status)
 
-    def _create_pods(self, effect, current):
+    def _start_pod(self, pod, effect):
         image = effect.recipe.blueprint.template["spec"]["containers"][0]["image"]
-        for rank, node in enumerate(effect.nodes):
-            lower = [
-                p for p in self.pods.values() if p.node == node and p.priority < 1000 and effect.preempting
-            ]
-            if lower and self.used()[node] >= self.nodes[node].allocatable["slots"]:
-                self.remove_pod(lower[0].uid)
-            fits = node in self.nodes and self.used()[node] < self.nodes[node].allocatable["slots"]
-            pod = Pod(
-                uid=f"pod{next(self.serial)}",
-                node=node if fits else None,
-                resources={"slots": 1},
-                priority=1000,
-                owner=effect.uid,
-                owner_key=effect.key,
-                name=f"{effect.key[1]}-{rank}",
-                rank=rank,
-                pinned_to=node,
-                termination=1,
-                ports={"http": 80},
-                refusal=None if fits else "no room",
-                trouble=Trouble("ImagePullFailed", "no such image") if image == "broken" else None,
-            )
-            if fits and image not in ("broken", "stuck"):
-                self.ready_at[pod.uid] = self.now + self.warmup
-            self.put_pod(pod, at_once=current)
-        if current:
-            self.tell(events.PodsCreated(effect.key))
+        lower = [p for p in self.pods.values() if p.node == pod.node and p.priority < pod.priority]
+        if lower and effect.preempting and not self._has_room(pod.node):
+            self.remove_pod(lower[0].uid)
+        if image == "broken":
+            pod = replace(pod, trouble=Trouble("ImagePullFailed", "no such image"))
+        if not self._has_room(pod.node):
+            pod = replace(pod, node=None, refusal="no room")
+        if pod.node and image not in ("broken", "stuck"):
+            super()._start_pod(pod, effect)
+        else:
+            self.put_pod(pod, own=True)
 
-    def _answer_hook(self, effect, current):
-        stored, fails = self.instances.get(effect.key), effect.path == "/fail"
-        if stored and effect.call[0] == "reset" and not fails:
-            assert not stored.status.lease, "an instance was reset under its holder"
-            stored.dirty = False
-        if current:
-            self.tell(events.HookAnswered(effect.key, effect.call, "it failed" if fails else None))
+    def _has_room(self, node):
+        return node in self.nodes and self.used()[node] < self.nodes[node].allocatable["slots"]
 
     # What the world does
 
     def used(self):
         return Counter(pod.node for pod in self.pods.values())
 
-    def put_pod(self, pod, *, at_once=False):
-        self.pods[pod.uid] = pod
-        self._changed(pod.uid, events.PodSeen(pod), at_once=at_once)
-
-    def remove_pod(self, uid):
-        del self.pods[uid]
-        self.ready_at.pop(uid, None)
-        self._changed(uid, events.Gone(kinds.POD, ("", ""), uid))
-
     def remove_instance(self, key):
-        uid = self.instances.pop(key).uid
-        self._changed(key, events.Gone(kinds.INSTANCE, key, uid))
+        super().remove_instance(key)
         self.collect_garbage()
 
     def collect_garbage(self):
@@ -229,32 +189,6 @@ class Stage:
             pod := Pod(f"foreign{next(self.serial)}", node, {"slots": 1}, priority, expendable=priority < 0)
         )
         return pod.uid
-
-    def settle(self):
-        for _ in range(100_000):
-            if self.pending:
-                self.carry_out()
-            elif self.watch:
-                self.catch_up()
-            elif self.broker.wake_at() <= self.now:
-                self.tell(events.Tick())
-            else:
-                return
-        raise AssertionError("the broker never comes to rest")
-
-    def jump(self, to):
-        self.now = max(self.now, to)
-        for uid in [uid for uid, at in self.ready_at.items() if at <= self.now]:
-            del self.ready_at[uid]
-            self.put_pod(replace(self.pods[uid], ready=True, ip="10.0.0.1"))
-
-    def run(self, seconds, each_step=lambda: None):
-        end = self.now + seconds
-        self.settle()
-        while self.now < end:
-            self.jump(min(end, self.broker.wake_at(), *self.ready_at.values()))
-            self.settle()
-            each_step()
 
     # What users do
 

@@ -11,7 +11,7 @@ from tests.core.leasing.stage import NAMESPACE, Stage, condition
 
 
 def cluster(*slots, gold=None, bronze=None, gold_idle=0, bronze_idle=0):
-    stage = Stage(*slots)
+    stage = Stage(*slots, check_every=50)
     stage.qos("gold", 100, **gold or {})
     stage.qos("bronze", 0, **bronze or {})
     sizes = {"bronze": bronze_idle, "gold": gold_idle}

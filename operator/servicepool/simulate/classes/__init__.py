@@ -1,0 +1,1 @@
+"""Runs a mix of QoS classes on the operator's own broker."""
