@@ -31,13 +31,17 @@ def always_seated(nodes: int) -> Scheduler:
     return scheduler
 
 
-def compare(path: Path, scheduler: Callable[[int], Scheduler], jobs: int | None) -> float:
+def varied(log: Log, skip: int, jobs: int | None, load: float) -> Log:
+    if not (chosen := log.jobs[skip:][:jobs]):
+        raise click.UsageError(f"--skip leaves none of a log's {len(log.jobs):,} jobs")
+    return log._replace(jobs=[job._replace(submit=job.submit // load) for job in chosen])
+
+
+def compare(name: str, log: Log, scheduler: Callable[[int], Scheduler]) -> float:
     """Prints a log's figures, and returns its gain in bounded slowdown."""
-    log = read_log(path)
-    log = log._replace(jobs=log.jobs[:jobs])
     (ours, our_seconds), (easy, easy_seconds) = run(log, scheduler), run(log, Easy)
     conservative, _ = run(log, Conservative)
-    print(f"{path.name}: {len(log.jobs):,} jobs on {log.nodes} nodes")
+    print(f"{name}: {len(log.jobs):,} jobs on {log.nodes} nodes")
     print(f"  broken promises {ours['broken_promises']}, overbooked nodes {ours['overbooked_nodes']}")
     our_wide, easy_wide = (report["wide"] and report["wide"]["mean_wait_s"] for report in (ours, easy))
     for label, value, baseline, other in (
@@ -62,12 +66,15 @@ def compare(path: Path, scheduler: Callable[[int], Scheduler], jobs: int | None)
 @click.command(help=__doc__)
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--jobs", type=click.IntRange(min=1), help="Replay only this many of each log.")
+@click.option("--skip", type=click.IntRange(min=0), default=0, help="Leave out this many of its first jobs.")
+@click.option("--load", type=click.FloatRange(min=0.01), default=1, help="Speed arrivals up by this factor.")
 @click.option("--seated", is_flag=True, help="Give every promise its nodes at once, as in a mixed cluster.")
-def main(paths: tuple[Path, ...], jobs: int | None, seated: bool) -> None:
+def main(paths: tuple[Path, ...], jobs: int | None, skip: int, load: float, seated: bool) -> None:
     logs = [log for path in paths for log in (sorted(path.rglob("*.swf*")) if path.is_dir() else [path])]
     if not logs:
         raise click.UsageError("found no .swf or .swf.gz file")
-    gains = [compare(log, always_seated if seated else CalendarScheduler, jobs) for log in logs]
+    scheduler = always_seated if seated else CalendarScheduler
+    gains = [compare(log.name, varied(read_log(log), skip, jobs, load), scheduler) for log in logs]
     print(f"Mean bounded slowdown, geometric mean: {geometric_mean(gains):.2f}x lower than EASY")
 
 

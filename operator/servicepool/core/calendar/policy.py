@@ -12,12 +12,14 @@ _USUAL_OVER = 1000  # arrivals
 
 _SMALLER = 1.5
 _OWN_SLACK = 1.5
-_WAIT_SLACK = 0.25
-_BACKLOG_SLACK = 1.7
+_WAIT_SLACK = 0.4
+_BACKLOG_SLACK = 2.5
 _MOST_SLACK = 8.0
-_WIDTH_WEIGHT = 1.5
-_WIDE = 0.1
-_PATIENCE = 8.0
+_WIDTH_WEIGHT = 3
+_WIDE = 0.03
+_PATIENCE = 12.0
+_LEARNING = 0.25
+_TRUST = 0.75  # in a holder's past runs, against what it asks for now
 
 
 class Policy:
@@ -48,8 +50,9 @@ class Policy:
     def finished(self, holder: str, ran: float, duration: float | None) -> None:
         duration = duration or self._last_duration.get(holder, inf)
         if duration < inf:
-            used = min(max(ran, INSTANT) / duration, 1)
-            _remember(self._used, holder, sqrt(used * self._used.get(holder, used)))
+            used = min(max(ran, INSTANT) / duration, 1) ** _TRUST
+            before = self._used.get(holder, used)
+            _remember(self._used, holder, before * (used / before) ** _LEARNING)
 
     def expected_run(self, job: Job) -> float:
         return job.duration * self._used.get(job.holder, 1)
@@ -63,11 +66,11 @@ class Policy:
         slack: float = (
             _OWN_SLACK * duration * share ** (1 / 3)
             + _WAIT_SLACK * wait
-            + _BACKLOG_SLACK * backlog * share * sqrt(duration / self._usual_duration)
+            + _BACKLOG_SLACK * backlog * share * (duration / self._usual_duration) ** (1 / 3)
         )
         small = waiter.area / _SMALLER
         smaller = sum([area < small for area in self._recent_areas]) / len(self._recent_areas)
-        return smaller * min(slack, _MOST_SLACK * duration)
+        return smaller * smaller * min(slack, _MOST_SLACK * max(duration, self._usual_duration))
 
     def urgency(self, waiter: Waiter, now: float) -> float:
         """Short jobs go first, and wide ones, whose chances are rare. Waiting raises any job in the end."""
