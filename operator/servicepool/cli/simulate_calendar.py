@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -50,7 +51,17 @@ def _share(text: str) -> float:
     return share
 
 
-@click.command("calendar")
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """In `--compare JOBS.swf`, click would take the log for the option's value."""
+        args = [
+            "--compare=both" if arg == "--compare" and after not in _NAMES and Path(after).is_file() else arg
+            for arg, after in pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, args)
+
+
+@click.command("calendar", cls=_Command)
 @click.argument("path", metavar="JOBS.swf", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @click.option(
     "--nodes", type=click.IntRange(min=1), help="The machine's size; the log's MaxProcs by default."

@@ -57,3 +57,11 @@ def test_bad_input_is_named(run, arguments, message):
     result = run(arguments)
     assert result.exit_code != 0
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "compared"),
+    [("--compare jobs.swf", ["easy", "conservative"]), ("--compare easy jobs.swf", ["easy"])],
+)
+def test_compare_may_come_before_the_log(run, arguments, compared):
+    assert list(json.loads(run(f"{arguments} --json").stdout)["compared"]) == compared
