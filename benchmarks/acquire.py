@@ -8,8 +8,6 @@ import numpy as np
 
 from benchmarks.bench import Bench, bench
 from harness import BUSYBOX, running_cluster
-from servicepool.api import kinds
-from servicepool.api.names import POOL_LABEL
 
 PAUSE = 0.04
 
@@ -31,10 +29,7 @@ async def latency(here: Bench) -> None:
         report(
             f"warm acquire, {label}", *(milliseconds(times[name], percentile) for name in ("acquire", "bare"))
         )
-    while (
-        len(await here.api.items(kinds.INSTANCE, here.namespace, labelSelector=f"{POOL_LABEL}=steady")) > 100
-    ):
-        await asyncio.sleep(2)
+    await here.emptied("steady", down_to=100)
     grown = {name: value - before.get(name, 0) for name, value in (await here.metrics()).items()}
     for name, writes in sorted(grown.items()):
         if name.startswith("servicepool_api_writes_total") and writes:
@@ -65,7 +60,7 @@ async def burst(here: Bench) -> None:
     rounds = []
     for _ in range(3):
         await here.settled()
-        await asyncio.sleep(10)  # the last round's instances are still being deleted
+        await here.emptied("burst", down_to=500)
         rounds.append(await here.measure("burst", pool="burst", count=500, clients=64))
     rates = (median(500 / times[name][0] for times in rounds) for name in ("acquire", "bare"))
     report("500 acquires from 64 clients, throughput", *rates, unit="a second")

@@ -77,7 +77,7 @@ class Probe:
         raise RuntimeError("the watch ended")
 
     async def latency(self, pool: str, count: int, pause: float) -> Json:
-        """In turns, so that both meet the same refill. The pause is what the machine needs to keep up with it."""
+        """In turns, so that both meet the same refill. The pause lets the machine keep up with it."""
         unit, times = await self.new_unit(), Stopwatch()
         for index in range(-5, count):
             for name in sorted(("bare", "acquire"), reverse=index % 2 == 0):

@@ -92,6 +92,14 @@ class Bench:
             if all(p.get("status", {}).get("idle") == p["spec"]["minIdle"] for p in pools):
                 return
 
+    async def emptied(self, pool: str, *, down_to: int) -> None:
+        """Returns when the pool's used instances have been deleted."""
+        while True:
+            await asyncio.sleep(2)
+            selector = f"{names.POOL_LABEL}={pool}"
+            if len(await self.api.items(kinds.INSTANCE, self.namespace, labelSelector=selector)) <= down_to:
+                return
+
     async def leader(self) -> Json:
         lease = await self.api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE) or {}
         pod = await self.api.get(

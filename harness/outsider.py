@@ -73,8 +73,8 @@ def outsider(cluster: Cluster) -> Iterator[Outsider]:
         ca_file = Path(stack.enter_context(tempfile.TemporaryDirectory())) / "ca.crt"
         ca_file.write_text(kubectl(discovery + r" -o jsonpath={.data.ca\.crt}"))
         tls = ssl.create_default_context(cafile=ca_file)
-        url = stack.enter_context(entered(_forwarded(cluster, names.OPERATOR_SERVICE)))
-        gateway_url = stack.enter_context(entered(_forwarded(cluster, names.GATEWAY_SERVICE)))
+        url = stack.enter_context(entered(forwarded(cluster, names.OPERATOR_SERVICE)))
+        gateway_url = stack.enter_context(entered(forwarded(cluster, names.GATEWAY_SERVICE)))
         api = httpx.Client(
             base_url=f"{url}/v1/namespaces/{namespace}/",
             headers={"Authorization": f"Bearer {token}"},
@@ -107,13 +107,13 @@ def is_serving(pod: Json) -> bool:
 
 
 @asynccontextmanager
-async def _forwarded(cluster: Cluster, app: str) -> AsyncIterator[str]:
+async def forwarded(cluster: Cluster, app: str, replica: int = 0) -> AsyncIterator[str]:
     """`kubectl port-forward` would exit at the first connection that is cut, and with its pod."""
     known: list[tuple[str, int]] = []
 
     async def dial() -> Streams:
         with suppress(ApiError, IndexError):
-            return await open_port(api, names.SYSTEM_NAMESPACE, *known[0])
+            return await open_port(api, names.SYSTEM_NAMESPACE, *known[replica])
         pods = await api.items(
             kinds.POD, names.SYSTEM_NAMESPACE, labelSelector=f"app.kubernetes.io/name={app}"
         )
@@ -124,7 +124,7 @@ async def _forwarded(cluster: Cluster, app: str) -> AsyncIterator[str]:
         ]
         lease = await api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, app) or {}
         known.sort(key=lambda pod: not lease.get("spec", {}).get("holderIdentity", "").startswith(pod[0]))
-        return await open_port(api, names.SYSTEM_NAMESPACE, *known[0])
+        return await open_port(api, names.SYSTEM_NAMESPACE, *known[replica])
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with suppress(OSError, ApiError, IndexError):

@@ -116,7 +116,8 @@ def test_schemathesis_finds_nothing(space, operator, token, tmp_path):
     (tmp_path / "ca.crt").write_text(operator.authority())
     (tmp_path / "schemathesis.toml").write_text(
         f'[parameters]\n"path.namespace" = "{space}"\n"path.pool" = "pool"\n'
-        '[checks.positive_data_acceptance]\nexpected-statuses = ["2xx", "401", "403", "404", "409", "410", "503"]\n'
+        "[checks.positive_data_acceptance]\n"
+        'expected-statuses = ["2xx", "401", "403", "404", "409", "410", "503"]\n'
     )
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{operator.url()}/openapi.json"]
     options = ["--seed=1", "--max-examples=25", "--checks=all", "--tls-verify=ca.crt", "--request-timeout=60"]
@@ -218,7 +219,7 @@ def test_row_9_an_instance_that_cannot_be_reset_is_replaced(space, api, fault):
         reset = {"path": "/reset", "timeout": "1s"}
         listen = "import socket, time; s = socket.create_server(('', 8080)); time.sleep(9999)"
         template["spec"]["containers"][0]["command"] = ["python", "-c", listen]
-    space.pool(template=template, idle=0, maxInstances=1, **REUSE | {"hooks": {"reset": reset}})
+    space.pool(template=template, idle=1, maxInstances=1, **REUSE | {"hooks": {"reset": reset}})
     first = checked(api.post(ACQUIRE))
     api.delete(f"/leases/{first['id']}")
     assert checked(api.post(ACQUIRE))["instance"] != first["instance"]
@@ -229,11 +230,10 @@ def test_row_9_an_instance_that_cannot_be_reset_is_replaced(space, api, fault):
 def test_an_instance_is_replaced_after_its_last_use(space, api):
     space.pool(
         template=calculator(),
-        idle=0,
+        idle=1,
         maxInstances=1,
         **REUSE | {"recycle": {"policy": "Reuse", "maxUses": 2}},
     )
-    space.patch(kinds.POOL, "pool", {"spec": {"minIdle": 1, "maxIdle": 1}})
     seen = []
     for _ in range(3):
         lease = checked(api.post(ACQUIRE))

@@ -106,7 +106,8 @@ def test_a_template_may_have_secrets_and_ephemeral_volumes(space, cluster):
 def test_a_gangs_members_know_each_other_and_share_a_key(space):
     script = (
         "for host in $(echo $SERVICEPOOL_MEMBERS | tr , ' '); do"
-        " until nslookup -type=a $host.cluster.local >/dev/null; do sleep 0.3; done; done; touch /tmp/met; exec sleep 9999"
+        " until nslookup -type=a $host.cluster.local >/dev/null; do sleep 0.3; done; done;"
+        " touch /tmp/met; exec sleep 9999"
     )
     worker = shell(script)
     worker["spec"]["containers"][0]["readinessProbe"] = {

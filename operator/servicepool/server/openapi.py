@@ -135,6 +135,8 @@ def _describe(operation: Operation) -> Json:
             "description": titles,
             "content": _content("application/problem+json", http.Problem),
         }
+    unparsed = responses.setdefault("400", {"description": "Malformed", "content": {}})
+    unparsed["content"]["text/plain"] = {}  # from the HTTP parser, as for a line over 64 KiB
     described: Json = {"operationId": operation.name, "summary": operation.summary, "parameters": parameters}
     if operation.body:
         described["requestBody"] = {"content": _content("application/json", operation.body)}

@@ -1,31 +1,26 @@
 """The deployed operator, as tests reach, stop and restart it."""
 
-import json
-import re
 import ssl
-import subprocess
-import threading
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import httpx
 
+from harness.local_operator import deployed_operator_stopped
+from harness.outsider import forwarded
 from servicepool.api import kinds, names
+from servicepool.client.background import entered
 from tests.e2e.support.kube import Space, eventually
 
 _PODS = f"app.kubernetes.io/name={names.OPERATOR_SERVICE}"
-_DEPLOYMENT = f"deployment/{names.OPERATOR_SERVICE}"
 
 
 class Operator:
     def __init__(self, cluster):
         self.cluster, self.system = cluster, Space(cluster, names.SYSTEM_NAMESPACE)
-        self._forwards = {}
+        self._forwards = ExitStack()
 
     def close(self):
-        for process, _ in self._forwards.values():
-            process.terminate()
-            process.wait()
-        self._forwards.clear()
+        self._forwards.close()
 
     def replicas(self):
         """The ready ones, the leader first. Empty while none leads."""
@@ -41,16 +36,8 @@ class Operator:
 
     def url(self, replica=0):
         """Of a port forward to the leader, or with `replica=1` to the other."""
-        pod = eventually(lambda: self.replicas()[replica:])[0]
-        if pod not in self._forwards or self._forwards[pod][0].poll() is not None:
-            command = ["kubectl", "-n", names.SYSTEM_NAMESPACE, "port-forward", pod, ":8443"]
-            process = subprocess.Popen(
-                command, env=self.cluster.env(), stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-            )
-            port = re.search(r"127\.0\.0\.1:(\d+)", process.stdout.readline())[1]
-            threading.Thread(target=process.stdout.read, daemon=True).start()  # it reports each connection
-            self._forwards[pod] = process, f"https://localhost:{port}"
-        return self._forwards[pod][1]
+        eventually(lambda: self.replicas()[replica:])
+        return self._forwards.enter_context(entered(forwarded(self.cluster, names.OPERATOR_SERVICE, replica)))
 
     def authority(self):
         return self.system.get(kinds.CONFIG_MAP, names.DISCOVERY_CONFIG_MAP)["data"]["ca.crt"]
@@ -71,16 +58,9 @@ class Operator:
 
     @contextmanager
     def stopped(self):
-        replicas = json.loads(self.system.kubectl("get", _DEPLOYMENT, "-o", "json").stdout)["spec"][
-            "replicas"
-        ]
-        self.system.kubectl("scale", _DEPLOYMENT, "--replicas=0")
-        try:
-            eventually(lambda: not self.system.list(kinds.POD, _PODS))
+        with deployed_operator_stopped(self.cluster):
             yield
-        finally:
-            self.system.kubectl("scale", _DEPLOYMENT, f"--replicas={replicas}")
-            eventually(lambda: len(self.replicas()) == replicas)
+        eventually(self.replicas)
 
     def depose(self):
         """Stops the leader, and waits for the other replica to take over."""
