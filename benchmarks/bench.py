@@ -17,6 +17,7 @@ from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
 
 Json = dict[str, Any]
+_OWNER = "servicepool.io/benchmark"
 _UNITS = "units.benchmark.servicepool.io"
 _SETUP = f"""
 apiVersion: apiextensions.k8s.io/v1
@@ -71,6 +72,11 @@ class Bench:
         )
         return done.stdout
 
+    async def another_namespace(self) -> str:
+        metadata = {"generateName": f"{self.namespace}-", "labels": {_OWNER: self.namespace}}
+        name: str = (await self.api.create(kinds.NAMESPACE, {"metadata": metadata}))["metadata"]["name"]
+        return name
+
     async def pool(
         self, name: str, idle: int, template: Json | None = None, namespace: str | None = None
     ) -> None:
@@ -84,11 +90,11 @@ class Bench:
             kinds.POOL, {"metadata": {"namespace": namespace or self.namespace, "name": name}, "spec": spec}
         )
 
-    async def settled(self) -> None:
+    async def settled(self, namespace: str | None = None) -> None:
         """Returns when every pool has its spares."""
         while True:
             await asyncio.sleep(2)
-            pools = await self.api.items(kinds.POOL, self.namespace)
+            pools = await self.api.items(kinds.POOL, namespace or self.namespace)
             if all(p.get("status", {}).get("idle") == p["spec"]["minIdle"] for p in pools):
                 return
 
@@ -145,4 +151,5 @@ async def bench(cluster: Cluster, nodes: int) -> AsyncIterator[Bench]:
             yield made
         finally:
             await made.kubectl("delete", "namespace", made.namespace, "--wait=false")
+            await made.kubectl("delete", "namespaces", "-l", f"{_OWNER}={made.namespace}", "--wait=false")
             await made.kubectl("delete", "crd", _UNITS, "--wait=false")

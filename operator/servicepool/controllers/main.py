@@ -19,6 +19,7 @@ from servicepool.kube.config import ConfigError, Connection
 from servicepool.kube.keys import Keys
 from servicepool.server.app import lease_api
 
+_LINE = 64 * 1024  # of a request or a header: an OIDC token that lists many groups is long
 log = logging.getLogger(__name__)
 
 
@@ -94,12 +95,13 @@ async def _operate(connection: Connection, host: str, port: int, gateway_address
         gateway = keys.gateway_url if gateway_address or connection.in_pod else None
         replica = Replica(api, keys, gateway)
         loopback = serving.is_loopback(host)
-        async with serving.serve(lease_api(replica, api, keys, loopback=loopback), host, port, keys) as port:
+        app = lease_api(replica, api, keys, loopback=loopback)
+        async with serving.serve(app, host, port, keys, max_line_size=_LINE, max_field_size=_LINE) as port:
             own_host = host if loopback else os.environ.get("POD_IP") or host or "0.0.0.0"
             replica.election.address = str(
                 URL.build(scheme="http" if loopback else "https", host=own_host, port=port)
             )
-            gc.freeze()  # the libraries' objects would otherwise be scanned in the middle of grants
+            gc.set_threshold(20_000)  # most objects die by their counts, long before a collection is worth it
             refreshing, main = asyncio.create_task(keys.keep_fresh()), asyncio.current_task()
             assert main
             try:

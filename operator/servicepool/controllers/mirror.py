@@ -10,7 +10,6 @@ from servicepool.api.base import Json
 from servicepool.core.facts import Key
 from servicepool.kube.api import KubeApi
 
-_BULKY = (kinds.POD, kinds.NODE)
 _REMEMBER_DELETIONS = 900.0
 _STEP = 20
 
@@ -21,6 +20,11 @@ def key_of(obj: Json) -> Key:
 
 def _version(obj: Json) -> int:
     return int(obj["metadata"]["resourceVersion"])
+
+
+def _is_bulky(kind: kinds.Kind, obj: Json) -> bool:
+    """There are many of these, and the broker has all that is needed of them."""
+    return kind in (kinds.POD, kinds.NODE) or (kind == kinds.INSTANCE and "pool" in obj["spec"])
 
 
 class Mirror:
@@ -51,7 +55,7 @@ class Mirror:
             self.gone(kind, key, known["metadata"]["uid"])
         metadata.pop("managedFields", None)
         identity = {"metadata": {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}}
-        self._objects[kind][key] = identity if kind in _BULKY else obj
+        self._objects[kind][key] = identity if _is_bulky(kind, obj) else obj
         self._on_seen(kind, obj)
 
     def gone(self, kind: kinds.Kind, key: Key, uid: str) -> None:

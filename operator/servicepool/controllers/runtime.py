@@ -1,6 +1,7 @@
 """One leader's term: a fresh broker, fed from a consistent listing, and what carries out its decisions."""
 
 import asyncio
+import gc
 import logging
 import random
 import time
@@ -27,13 +28,13 @@ from servicepool.controllers.watching import WATCHED, Watches
 from servicepool.core import effects, events
 from servicepool.core.broker import Broker
 from servicepool.core.facts import Key
-from servicepool.kube.api import KubeApi
+from servicepool.kube.api import ApiError, KubeApi
 from servicepool.kube.config import Connection
 from servicepool.kube.keys import Keys
 from servicepool.server import metrics
 
 _RESYNC = 600.0
-_PAUSE = 3.0  # a gap this long between two checks means that the process was not running
+_PAUSE = 1.5  # a gap this long between two checks means that the process was not running
 _FAILOVER = problem(
     "Unavailable", "The leader is changing. Repeat the request with the same Idempotency-Key."
 )
@@ -59,6 +60,7 @@ class Runtime:
         self._instances = Instances(context, self._placeholders)
         self._templates, self._statuses = Templates(context), Statuses(context)
         self._intake: Intake = Intake(context, self._templates, self._statuses, self._placeholders)
+        self._claim_reads = asyncio.Semaphore(4)
         self._relists = Reconciler(self._tasks, self._relist, 1)
 
     @property
@@ -86,6 +88,7 @@ class Runtime:
         while not self._watches.healthy:  # noqa: ASYNC110 - a listing is only of use with a watch behind it
             await asyncio.sleep(0.02)
         self._watches.on_gap = self._note_gap
+        began = time.monotonic()
         await self._find_priority_classes()
         early: list[tuple[kinds.Kind, str, Json]] = []
         self._watches.on_event = lambda *event: early.append(event)
@@ -98,7 +101,8 @@ class Runtime:
         self.tell(events.Synced())
         for key in set(self._mirror.keys(kinds.RECORD)) - set(self.pools()):
             self._templates.save_record(key)
-        log.info("leading, in term %d", self._term.epoch)
+        gc.freeze()  # a full collection over a large cluster's state would stall grants
+        log.info("leading, in term %d, after listing for %.2f s", self._term.epoch, time.monotonic() - began)
         self._tasks.spawn(self._resync())
         self._tasks.spawn(metrics.sample_lag())
         while True:
@@ -145,6 +149,16 @@ class Runtime:
         self._stale.discard(kind)
         return True
 
+    async def _read_claim(self, effect: effects.ReadClaim) -> None:
+        async with self._claim_reads:
+            try:
+                stored = await persist(partial(self._api.get, kinds.CLAIM, *effect.key))
+                if stored:
+                    self._mirror.seen(kinds.CLAIM, stored)
+            except ApiError as error:
+                log.error("cannot read the claim %s/%s: %s", *effect.key, error)
+        self.tell(events.ClaimRead(effect.key, effect.uid))
+
     async def close(self) -> None:
         self._watches.on_event = self._watches.on_gap = None
         if self.serving:
@@ -159,6 +173,7 @@ class Runtime:
                 caller.set_result(_FAILOVER)
         await self._hooks.close()
         await self._api.session.close()
+        gc.unfreeze()
 
     async def ask(
         self, request: Callable[[events.Ticket], events.Event], identity: Key | None = None
@@ -217,6 +232,8 @@ class Runtime:
                 self._tasks.spawn(self._instances.create_pods(effect))
             case effects.Delete():
                 self._tasks.spawn(self._instances.delete(effect))
+            case effects.ReadClaim():
+                self._tasks.spawn(self._read_claim(effect))
             case effects.CallHook():
                 self._tasks.spawn(self._hooks.call(effect))
             case effects.ShowDemand():

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any
@@ -30,6 +31,15 @@ WATCHED = (
 )
 _IDENTITY: Any = "servicepool"  # kopf's own needs a user name, and the image's user has none
 _BY_PATH = {kind.path(): kind for kind in WATCHED}
+# A stalled connection looks like a quiet one. So the server is asked to end each watch soon, and one that
+# does not end is dead. The next goes on from the same version, and costs one request.
+_WATCH_SECONDS = 10
+_OVERDUE = _WATCH_SECONDS + 2.0
+_ABANDON_AFTER = _WATCH_SECONDS + 5.0
+_OPENING = 4.0
+_LISTING = 60.0
+# The mirror lists for itself, so kopf needs no more of its own list than the version to watch from.
+_ONLY_THE_VERSION = {"resourceVersion": "0", "fieldSelector": "metadata.name=none,metadata.name!=none"}
 
 
 class _NoDiffBase(kopf.DiffBaseStorage):
@@ -48,7 +58,7 @@ class _NoDiffBase(kopf.DiffBaseStorage):
 class Watches:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._live: set[kinds.Kind] = set()
+        self._opened_at: dict[kinds.Kind, float] = {}
         self._relisted: set[kinds.Kind] = set()
         self.on_event: Callable[[kinds.Kind, str, Json], None] | None = None
         self.on_gap: Callable[[kinds.Kind], None] | None = None
@@ -56,7 +66,8 @@ class Watches:
 
     @property
     def healthy(self) -> bool:
-        return len(self._live) == len(WATCHED)
+        opened = self._opened_at.values()
+        return len(opened) == len(WATCHED) and time.monotonic() - min(opened) < _OVERDUE
 
     async def _note(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
@@ -66,16 +77,21 @@ class Watches:
         if kind is None:
             return await send(request)
         if "watch" not in request.url.query:
-            self._live.discard(kind)
+            self._opened_at.pop(kind, None)
             self._relisted.add(kind)
+            request.url = request.url.update_query(_ONLY_THE_VERSION)
             return await send(request)
         try:
-            response = await send(request)
+            async with asyncio.timeout(_OPENING):
+                response = await send(request)
         except BaseException:
-            self._live.discard(kind)
+            self._opened_at.pop(kind, None)
             raise
-        (self._live.add if response.ok else self._live.discard)(kind)
-        if response.ok and kind in self._relisted:
+        if not response.ok:
+            self._opened_at.pop(kind, None)
+            return response
+        self._opened_at[kind] = time.monotonic()
+        if kind in self._relisted:
             self._relisted.discard(kind)
             if self.on_gap:
                 self.on_gap(kind)
@@ -109,10 +125,12 @@ class Watches:
         settings.posting.enabled = False
         settings.scanning.disabled = True
         settings.persistence.diffbase_storage = _NoDiffBase()
-        settings.watching.server_timeout = 300
+        settings.watching.server_timeout = _WATCH_SECONDS
+        settings.watching.inactivity_timeout = _ABANDON_AFTER
         settings.watching.connect_timeout = 10
         settings.watching.chunk_size = 500
         settings.queueing.exit_timeout = 0.1
+        settings.networking.request_timeout = _LISTING
         settings.networking.error_backoffs = _Forever()
         async with open_session(self._connection, self._note) as session:
             registry = self._registry(session)

@@ -30,6 +30,7 @@ from servicepool.core.leasing import (
     reservations,
     serving,
     shares,
+    silence,
     stock,
     windows,
 )
@@ -97,6 +98,8 @@ class Broker:
                 requests.caller_gone(world, event)
             case events.ClaimSeen():
                 claims.seen(world, event)
+            case events.ClaimRead(key, uid):
+                silence.claim_read(world, (key[0], uid))
             case events.Gone(kind, key, uid):
                 self._take_deletion(kind, key, uid)
             case events.NodeSeen(node):
@@ -126,6 +129,7 @@ class Broker:
         match event:
             case events.WriteSettled(_, refusal):
                 instance.writing = False
+                world.granting.discard(instance)
                 if refusal:
                     instance.write_after = world.now + _WRITE_BACKOFF
             case events.HookAnswered(_, ("onLease", use), failure) if use == instance.status.uses:

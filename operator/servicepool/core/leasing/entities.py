@@ -18,6 +18,7 @@ from servicepool.core.calendar import Demand
 from servicepool.core.events import Ticket
 from servicepool.core.facts import Key, Pod, Trouble
 from servicepool.core.leasing.accounts import Account
+from servicepool.core.leasing.headroom import Headroom
 from servicepool.core.leasing.ledger import Footing
 from servicepool.core.leasing.lines import Lines, Tenant
 from servicepool.core.sizing import Plan, Sizer
@@ -96,6 +97,8 @@ class Shape:
     """Waiters whose instance is on its way."""
     submitted: dict[Waiter, None] = field(default_factory=dict)
     """Queued waiters that the backfill policy has."""
+    started_at: float = -inf
+    """When a queued waiter last got an instance."""
     reservations: dict[Reservation, None] = field(default_factory=dict)
 
     trouble: Trouble | None = None
@@ -112,9 +115,11 @@ class Shape:
     planned_at: float = -inf
     target: int = 0
     target_reason: str = ""
+    headroom: Headroom = field(default_factory=Headroom)
     warmup: float | None = None
     capped: bool = False
     """Whether maxIdle holds the target below what the objective needs."""
+    put_off_since: float | None = None
     unsaved_since: float | None = None
     """When the first request since the last checkpoint arrived."""
     limited: Trouble | None = None
@@ -287,6 +292,8 @@ class Waiter:
     """When its booking starts, and when it will be served."""
     preempted_for: float = -inf
     """When the leases that were preempted for it are gone."""
+    overtaken: int = 0
+    """How many later requests have started since it became the oldest."""
     offer_after: float = 0.0
     at_risk: str | None = None
 
@@ -310,6 +317,9 @@ class Claim:
     """As it should be published."""
     heartbeat: str | None = None
     beat_at: float = 0.0
+    read_at: float = -inf
+    """When it was last asked for directly."""
+    reading: bool = False
     order: int = 0
     asked_generation: int = 0
     """The generation whose duration has been acted on."""

@@ -75,6 +75,7 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
         reusable=recycle.policy == "Reuse" and lease.sequence != recycle.max_uses,
         endpoint=endpoints.endpoint_of(world, instance),
     )
+    world.granting.add(instance)
     inventory.book_lease(world, instance, expires_at)
     inventory.write(world, instance, leased, LEASED, urgent=True)
     inventory.classify(world, instance)

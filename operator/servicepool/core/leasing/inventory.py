@@ -89,7 +89,7 @@ def classify(world: World, instance: Instance) -> None:
         world.touch(next(iter(shape.seated)))
     if instance.hold:
         world.touch(instance.hold.owner)
-    if before in ("idle", "warming") and standing in ("leased", "held"):
+    if before == "leased" or (before in ("idle", "warming") and standing in ("leased", "held")):
         world.understocked[shape] = None  # before the next release, which a lower class would take
     if shape.pool:
         world.soon(shape)
@@ -134,6 +134,7 @@ def forget(world: World, instance: Instance) -> None:
     world.timers.cancel(instance)
     world.touched.pop(instance, None)
     world.wanting_room.pop(instance, None)
+    world.granting.discard(instance)
     if instance.shape.pool:
         world.soon(instance.shape)
     world.room_was_freed()

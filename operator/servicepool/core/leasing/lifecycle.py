@@ -17,6 +17,8 @@ _UNPINNED_PATIENCE = 120.0  # it may have volumes to provision
 _TROUBLE_PATIENCE = 60.0
 _AVOID_NODE = 30.0
 _FAULTS = frozenset({"StartFailed", "MemberFailed", "ResetFailed"})
+_QUICK_START = 2.0  # an instance that is ready this soon is spared a write to say that it is warming
+_STARTING = Trouble("Starting", "Its pods are starting.")
 _IDLE = Trouble("Idle", "It is ready to be leased.")
 
 
@@ -114,7 +116,7 @@ def _warming(world: World, instance: Instance) -> None:
         why = _IDLE if shape.pool else Trouble("Running", "It is ready at its endpoint.")
         inventory.write(world, instance, status.but(phase="Idle"), why, urgent=instance.hold is not None)
         return
-    why = Trouble("Starting", "Its pods are starting.")
+    why = _STARTING
     if refused := [pod for pod in pods if pod.refusal]:
         why = Trouble("Unschedulable", f"The scheduler refuses pod {refused[0].name}: {refused[0].refusal}")
         nodes = tuple(pod.pinned_to for pod in refused if pod.pinned_to)
@@ -137,7 +139,8 @@ def _warming(world: World, instance: Instance) -> None:
             return
     if instance.hold and isinstance(instance.hold.owner, Waiter) and supply.is_stalled(world, instance):
         inventory.vacate(world, instance)
-    inventory.write(world, instance, instance.status.but(phase="Warming"), why)
+    if why is not _STARTING or world.due(instance, (instance.launched_at or 0) + _QUICK_START):
+        inventory.write(world, instance, instance.status.but(phase="Warming"), why)
 
 
 def _start_over(world: World, instance: Instance, bad_nodes: tuple[str, ...], why: Trouble) -> None:

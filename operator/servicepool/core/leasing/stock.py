@@ -21,11 +21,16 @@ from servicepool.core.leasing.world import World
 
 MAX_PLACEHOLDERS = 500
 _STEP = 10
+_BURST = 8  # grants in flight
+_BURST_CHECK = 0.1
+_LONGEST_DELAY = 2.0
 
 
 def reconcile(world: World, shape: Shape) -> None:
     pool = shape.pool
     if pool is None or pool.shapes.get(shape.qos_class) is not shape:
+        return
+    if _gives_way_to_burst(world, shape):
         return
     if pool.spec and shape.sizer:
         ceiling = targets.update(world, shape, pool.spec)
@@ -39,10 +44,24 @@ def reconcile(world: World, shape: Shape) -> None:
     world.publish(kinds.POOL, pool.key)
 
 
+def _gives_way_to_burst(world: World, shape: Shape) -> bool:
+    """A refill costs the API server several times what a grant does, and nobody is waiting for it."""
+    if len(world.granting) >= _BURST:
+        shape.put_off_since = shape.put_off_since or world.now
+        if world.now < shape.put_off_since + _LONGEST_DELAY:
+            world.timers.set(shape, world.now + _BURST_CHECK)
+            return True
+    else:
+        shape.put_off_since = None
+    return False
+
+
 def refill_ahead_of(world: World, lower: Shape) -> None:
     """Spares of higher classes get freed capacity before this shape's waiters do."""
     for shape in sorted(world.understocked, key=lambda shape: -shape.priority):
         if shape.pool and shape.pool.spec and not shape.queued and shares.outranks(world, shape, lower):
+            if shape.sizer:
+                targets.update(world, shape, shape.pool.spec)  # a lease that has just ended may raise it
             _restock(world, shape, MAX_INSTANCES)
 
 
@@ -116,6 +135,8 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
         world.understocked[shape] = None
     if blocked:
         world.wanting_room[shape] = None
+        if shape.tier.spec.share.guaranteed:
+            world.soon("offer")  # it may preempt
         _make_way(world, shape, list(shape.instances["idle"]) if on_trial else outdated)
     return max(lacking - len(outdated), 0) if blocked else 0
 

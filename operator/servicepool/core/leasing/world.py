@@ -62,6 +62,8 @@ class World:
         self.endings: OrderedDict[Key, EndedLease] = OrderedDict()
         """Also by lease id."""
 
+        self.granting: set[Instance] = set()
+        """Those whose grant is being written."""
         self.backlog: dict[Shape, None] = {}
         """Shapes with queued waiters."""
         self.understocked: dict[Shape, None] = {}
