@@ -1,26 +1,51 @@
 """An operator as a process of this machine, where it can be signalled, measured and put behind a proxy."""
 
+import os
 import re
 import signal
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import httpx
 
-from harness.commands import wait_for
+from harness.cluster import Cluster
+from harness.commands import HarnessError, wait_for
+from servicepool.api.names import OPERATOR_SERVICE, SYSTEM_NAMESPACE
 
-COMMAND = (str(Path(sys.executable).with_name("servicepool")),)
+COMMAND = str(Path(sys.executable).with_name("servicepool"))
+
+
+@contextmanager
+def deployed_operator_stopped(cluster: Cluster) -> Iterator[None]:
+    """Leaves the election to local operators."""
+
+    def kubectl(*args: str) -> str:
+        return cluster.kubectl("-n", SYSTEM_NAMESPACE, *args).stdout
+
+    deployment, pods = f"deployment/{OPERATOR_SERVICE}", f"-l=app.kubernetes.io/name={OPERATOR_SERVICE}"
+    replicas = kubectl("get", deployment, "-o=jsonpath={.spec.replicas}")
+    kubectl("scale", deployment, "--replicas=0")
+    try:
+        wait_for("the deployed operator to stop", lambda: not kubectl("get", "pods", pods, "-o=name"))
+        yield
+    finally:
+        kubectl("scale", deployment, f"--replicas={replicas}")
+        kubectl("rollout", "status", deployment, "--timeout=180s")
 
 
 class LocalOperator:
-    def __init__(self, kubeconfig: Path, port: int = 0, command: tuple[str, ...] = COMMAND) -> None:
+    def __init__(self, kubeconfig: Path, port: int = 0, source: Path | None = None) -> None:
+        """`source` is a directory with another copy of the package."""
         self._log = tempfile.NamedTemporaryFile(prefix="servicepool-operator-")  # noqa: SIM115
         arguments = ("operator", "--listen", f"127.0.0.1:{port}", "--kubeconfig", str(kubeconfig))
-        self.process = subprocess.Popen([*command, *arguments], stdout=self._log, stderr=self._log)
+        env = {**os.environ, "PYTHONPATH": str(source)} if source else None
+        self.process = subprocess.Popen([COMMAND, *arguments], stdout=self._log, stderr=self._log, env=env)
         self._http = httpx.Client(timeout=2, trust_env=False)
 
     def __enter__(self) -> Self:
@@ -43,7 +68,9 @@ class LocalOperator:
 
     @property
     def url(self) -> str:
-        wait_for("the operator to listen", lambda: bool(self._addresses()))
+        wait_for("the operator to listen", lambda: self._addresses() or self.process.poll() is not None)
+        if not self._addresses():
+            raise HarnessError(f"the operator did not start:\n{self.log[-4000:]}")
         return self._addresses()[0]
 
     def _addresses(self) -> list[str]:

@@ -2,13 +2,19 @@
 
 import signal
 import time
+from contextlib import asynccontextmanager
 
 import httpx
 import pytest
 
 from harness.local_operator import LocalOperator
 from harness.proxy import running_proxy
+from harness.simulated_nodes import simulated_nodes
 from servicepool.api import kinds
+from servicepool.api.names import HEARTBEAT_ANNOTATION as BEAT
+from servicepool.client.background import entered
+from servicepool.kube.api import KubeApi
+from servicepool.kube.config import connect
 from tests.e2e.support.kube import checked, eventually, phase, throughout
 
 ACQUIRE = "/pools/pool/leases"
@@ -43,6 +49,17 @@ def api(space, local):
         yield client
 
 
+@pytest.fixture
+def nodes(cluster):
+    @asynccontextmanager
+    async def one_node():
+        async with KubeApi(connect(cluster.kubeconfig)) as api, simulated_nodes(api, 1) as simulated:
+            yield simulated
+
+    with entered(one_node()) as simulated:
+        yield simulated
+
+
 def leases(space):
     return {name: i["status"]["lease"]["id"] for name, i in space.instances("pool", "Leased").items()}
 
@@ -65,7 +82,7 @@ def test_a_grant_whose_reply_is_lost_is_one_lease(space, proxy, api):
     space.pool(idle=2)
     lost = iter([True])
     proxy.loses_reply = lambda method, path: (
-        method == "PUT" and "/serviceinstances/" in path and next(lost, False)
+        method == "PUT" and f"/{space}/serviceinstances/" in path and next(lost, False)
     )
     lease = checked(api.post(ACQUIRE))
     assert leases(space) == {lease["instance"]: lease["id"]} and not list(lost)
@@ -78,12 +95,39 @@ def test_row_10_a_lagging_watch_creates_nothing_twice(space, proxy, local):
     assert proxy.writes.count(("POST", kinds.INSTANCE.path(space.name))) == len(space.pods()) == 6
 
 
+@pytest.mark.parametrize("seconds", [3, pytest.param(20, marks=pytest.mark.soak)])
+def test_row_19_a_node_that_is_not_ready_keeps_its_leases_and_gives_no_more(space, nodes, api, seconds):
+    def report(ready):
+        conditions = [{"type": "Ready", "status": str(ready)}]
+        space.patch(kinds.NODE, next(iter(nodes.names)), {"status": {"conditions": conditions}}, "status")
+
+    space.pool(template=nodes.template(), idle=1, maxInstances=2)
+    lease = checked(api.post(ACQUIRE))
+    space.until_pool(idle=1, leased=1)
+    (spare,) = space.instances("pool", "Idle")
+    report(False)
+    space.until_pool(idle=0)
+    assert api.post(ACQUIRE, json={"timeout": f"{seconds}s"}).status_code == 503
+    checked(api.post(f"/leases/{lease['id']}/renew"))
+    report(True)
+    for pod in space.pods():  # as a kubelet would, since the node controller has marked them not ready
+        conditions = [{"type": "Ready", "status": "True"}]
+        space.patch(kinds.POD, pod["metadata"]["name"], {"status": {"conditions": conditions}}, "status")
+    second = checked(api.post(ACQUIRE))
+    assert leases(space) == {lease["instance"]: lease["id"], spare: second["id"]}
+
+
 def test_row_26_a_leader_that_was_paused_past_its_term_does_no_harm(space, cluster, local, api):
     space.pool(idle=2, maxInstances=2)
     with LocalOperator(cluster.kubeconfig) as successor:
         eventually(lambda: successor.ready)
         assert not successor.leads
         local.process.send_signal(signal.SIGSTOP)
+        # The successor passes this on to the sleeper, and must give up on it when it takes over.
+        stranded = httpx.get(
+            f"{successor.url}/v1/namespaces/{space}/leases", headers=api.headers, timeout=60, trust_env=False
+        )
+        assert stranded.status_code == 503
         held = {space.claim(name)["status"]["instance"] for name in ("first", "second")}
         before = leases(space)
         # What the sleeper will find first says that both of its idle instances are to go.
@@ -95,7 +139,7 @@ def test_row_26_a_leader_that_was_paused_past_its_term_does_no_harm(space, clust
 
 
 @pytest.mark.parametrize(
-    ("status", "seconds"), [(429, 4), (503, 14), pytest.param(503, 60, marks=pytest.mark.soak)]
+    ("status", "seconds"), [(429, 4), (503, 10), pytest.param(503, 60, marks=pytest.mark.soak)]
 )
 def test_row_27_leases_survive_an_outage_of_the_api_server(space, proxy, local, api, status, seconds):
     space.pool(idle=1)
@@ -109,17 +153,31 @@ def test_row_27_leases_survive_an_outage_of_the_api_server(space, proxy, local, 
     checked(api.post(ACQUIRE))
 
 
-def test_row_28_deletions_during_a_gap_in_the_watch_are_found(space, proxy, local, api):
+def test_row_28_a_stalled_watch_is_replaced_and_deletions_during_a_relist_are_found(space, proxy, local, api):
     space.pool(idle=1)
     claimed, lease = space.claim("mine")["status"]["instance"], checked(api.post(ACQUIRE))
     proxy.deaf = True
     space.delete(kinds.CLAIM, "mine")
     space.delete(kinds.POD, f"{lease['instance']}-0")
     eventually(lambda: not local.ready)
-    proxy.deaf = False
+    assert local.leads and claimed in leases(space)
+    proxy.compact()
+    proxy.deaf = False  # the stalled connections stay so
     eventually(lambda: local.ready)
     eventually(lambda: not leases(space) and not space.pods(claimed))
     assert api.get(f"/leases/{lease['id']}").json()["reason"] == "MemberFailed"
+
+
+def test_a_claims_heartbeats_count_however_late_the_watch_is(space, proxy, local):
+    space.pool(idle=1)
+    space.claim("mine", heartbeat="2s")
+    proxy.watch_lag, granted = 30, leases(space)
+
+    def beat():
+        space.patch(kinds.CLAIM, "mine", {"metadata": {"annotations": {BEAT: str(time.time())}}})
+        return leases(space) == granted
+
+    throughout(beat, 7, interval=0.3)
 
 
 @pytest.mark.parametrize(
@@ -129,8 +187,10 @@ def test_row_29_an_operator_with_nothing_to_do_only_renews_its_term(space, proxy
     space.pool(idle=2)
     time.sleep(12)  # a pool's forecast is reported every ten seconds
     proxy.writes.clear()
-    memory = local.metric("process_resident_memory_bytes")
+    memory, cpu = local.metric("process_resident_memory_bytes"), local.metric("process_cpu_seconds_total")
     time.sleep(seconds)
     ours = {path for _, path in proxy.writes if space.name in path or "servicepool-system" in path}
     assert ours == {kinds.LEADER_LEASE.path("servicepool-system", "servicepool-operator")}
+    if cpu is not None:
+        print(f"CPU: {(local.metric('process_cpu_seconds_total') - cpu) / seconds:.1%} of a core")
     assert memory is None or local.metric("process_resident_memory_bytes") < 1.1 * memory

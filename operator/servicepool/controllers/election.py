@@ -17,7 +17,8 @@ TERM = 10
 """Others take over when the Lease has not changed for this many seconds."""
 _SAFE_FOR = 8.0  # the margin is for clocks that run at different rates
 _RENEW_EVERY = 2.0
-_POLL = 0.5
+_POLL = 0.25
+_PATIENCE = 3.0  # for one request, so that a stalled connection does not cost the term
 _ADDRESS = f"{names.GROUP}/address"
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,13 @@ class Election:
         complaint = ""
         while True:
             try:
-                await self._read()
-                if self._holder in ("", self._identity) or time.monotonic() - self._changed_at > TERM:
-                    epoch = self._lease.get("spec", {}).get("leaseTransitions", 0) + 1 if self._lease else 1
-                    return Term(epoch, await self._write(self._identity, epoch) + _SAFE_FOR)
+                async with asyncio.timeout(_SAFE_FOR):
+                    await self._read()
+                    if self._holder in ("", self._identity) or time.monotonic() - self._changed_at > TERM:
+                        epoch = (self._lease or {}).get("spec", {}).get("leaseTransitions", 0) + 1
+                        return Term(epoch, await self._write(self._identity, epoch) + _SAFE_FOR)
+            except TimeoutError:
+                pass
             except ApiError as error:
                 if error.status != 409 and complaint != error.message:
                     log.warning("cannot take part in the election: %s", complaint := error.message)
@@ -79,7 +83,7 @@ class Election:
             if not term.valid:
                 return
             try:
-                async with asyncio.timeout(term.safe_until - time.monotonic()):
+                async with asyncio.timeout(min(term.safe_until - time.monotonic(), _PATIENCE)):
                     if not term.renewing:
                         await self._read()  # the last renewal may have landed after all
                         if self._holder != self._identity:

@@ -68,6 +68,14 @@ class Delete(Effect):
 
 
 @dataclass(slots=True)
+class ReadClaim(Effect):
+    """From the API server, not from a cache. Report the claim, and ClaimRead."""
+
+    key: Key
+    uid: str
+
+
+@dataclass(slots=True)
 class CallHook(Effect):
     """Report HookAnswered."""
 

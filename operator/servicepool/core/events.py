@@ -90,6 +90,14 @@ class ClaimSeen(Event):
 
 
 @dataclass(slots=True)
+class ClaimRead(Event):
+    """The claim has been seen as it was at some time after ReadClaim."""
+
+    key: Key
+    uid: str
+
+
+@dataclass(slots=True)
 class ReservationSeen(Event):
     key: Key
     uid: str

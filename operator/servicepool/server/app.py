@@ -45,7 +45,7 @@ def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> 
     app = web.Application(middlewares=[_problems], client_max_size=MAX_BODY)
     leases, relay, collectors = (
         Leases(Auth(api), keys),
-        Relay(keys, loopback=loopback),
+        Relay(replica, keys, loopback=loopback),
         metrics.registry(replica),
     )
     app.on_cleanup.append(relay.close)

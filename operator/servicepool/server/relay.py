@@ -1,5 +1,7 @@
 """A replica that does not lead passes requests on to the one that does."""
 
+import asyncio
+
 import aiohttp
 from aiohttp import web
 from yarl import URL
@@ -7,15 +9,21 @@ from yarl import URL
 from servicepool.api import names
 from servicepool.api.http import KEY_HEADER, MAX_BODY, TOKEN_HEADER, ProblemError
 from servicepool.kube.keys import Keys
+from servicepool.server.desk import Replica
 
 RELAYED = "Servicepool-Relayed"
 _ASKED = ("Authorization", "Accept", "Content-Type", "Lease-Used", KEY_HEADER, TOKEN_HEADER)
 _ANSWERED = ("Content-Type", "Cache-Control", "Location", "Retry-After", "WWW-Authenticate", TOKEN_HEADER)
 _SERVER_NAME = f"{names.OPERATOR_SERVICE}.{names.SYSTEM_NAMESPACE}.svc"
+_LOOK_EVERY = 0.1
 
 
 class Relay:
-    def __init__(self, keys: Keys, *, loopback: bool) -> None:
+    def __init__(self, replica: Replica, keys: Keys, *, loopback: bool) -> None:
+        self._replica = replica
+        self._open: dict[asyncio.Timeout, str] = {}
+        """The leader that each request is waiting for."""
+        self._looking = False
         self._keys, self._scheme = keys, "http://" if loopback else "https://"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -31,6 +39,29 @@ class Relay:
         return leader.startswith(self._scheme)
 
     async def pass_on(self, request: web.Request, leader: str) -> web.Response:
+        try:
+            async with asyncio.timeout(None) as limit:
+                self._open[limit] = leader
+                if not self._looking:
+                    self._drop_the_stranded()
+                try:
+                    return await self._send(request, leader)
+                finally:
+                    self._open.pop(limit, None)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise ProblemError("Unavailable", "The leader does not answer. Repeat the request.") from error
+
+    def _drop_the_stranded(self) -> None:
+        """A leader that is paused, or whose node has died, closes no connection."""
+        loop, leader = asyncio.get_running_loop(), self._replica.leader_address
+        for limit in [limit for limit, asked in self._open.items() if asked != leader]:
+            del self._open[limit]
+            limit.reschedule(loop.time())
+        self._looking = bool(self._open)
+        if self._looking:
+            loop.call_later(_LOOK_EVERY, self._drop_the_stranded)
+
+    async def _send(self, request: web.Request, leader: str) -> web.Response:
         headers = {name: request.headers[name] for name in _ASKED if name in request.headers} | {
             RELAYED: "true"
         }
@@ -48,7 +79,7 @@ class Relay:
                 return web.Response(status=answer.status, body=await answer.read() or None, headers=headers)
         except web.HTTPRequestEntityTooLarge:
             raise ProblemError("TooLarge", f"The body may have {MAX_BODY} bytes at most.") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ProblemError("Unavailable", "The leader does not answer. Repeat the request.") from error
+        except aiohttp.ClientError:
+            raise  # some are ValueErrors too
         except (ValueError, web.RequestPayloadError):
             raise ProblemError("Malformed", "The request's headers or body cannot be read.") from None

@@ -11,7 +11,7 @@ from servicepool.api.spelling import format_time
 from servicepool.core.effects import Delete
 from servicepool.core.events import ClaimSeen
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import admission, endpoints, explain, promises, quotas, tenure, waiting
+from servicepool.core.leasing import admission, endpoints, explain, promises, quotas, silence, tenure, waiting
 from servicepool.core.leasing.entities import Claim, Instance, Tenure, Waiter
 from servicepool.core.leasing.world import World
 
@@ -162,11 +162,10 @@ def _pending(world: World, claim: Claim, waiter: Waiter) -> None:
 
 def _fell_silent(world: World, claim: Claim) -> bool:
     interval, since = claim.spec.heartbeat, world.reachable_since
-    if (
-        not interval
-        or since is None
-        or not world.due(claim, max(claim.beat_at, since) + MISSED_HEARTBEATS * interval)
-    ):
+    if not interval or since is None:
+        return False
+    deadline = max(claim.beat_at, since) + MISSED_HEARTBEATS * interval
+    if not world.due(claim, deadline) or not silence.confirmed(world, claim, deadline):
         return False
     if waiter := world.waiters.get((claim.key[0], claim.uid)):
         waiting.finish(world, waiter, None)

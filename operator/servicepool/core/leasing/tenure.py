@@ -6,7 +6,7 @@ from servicepool.api.names import MISSED_HEARTBEATS
 from servicepool.api.spelling import format_duration, format_time
 from servicepool.core.effects import Answer
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, grants, health, inventory, quotas
+from servicepool.core.leasing import endpoints, grants, health, inventory, quotas, silence
 from servicepool.core.leasing.entities import Ending, Instance, Tenure
 from servicepool.core.leasing.ledger import horizon
 from servicepool.core.leasing.world import World
@@ -136,11 +136,12 @@ def _silence(world: World, instance: Instance, tenure: Tenure, record: LeaseReco
     since = world.reachable_since
     if since is None or instance.grantee:
         return None
-    if record.heartbeat and world.due(
-        instance, max(since, tenure.beat_at) + MISSED_HEARTBEATS * record.heartbeat
-    ):
-        interval = format_duration(record.heartbeat)
-        return Ending("HeartbeatMissed", f"Its holder missed {MISSED_HEARTBEATS} heartbeats of {interval}.")
+    if record.heartbeat:
+        deadline = max(since, tenure.beat_at) + MISSED_HEARTBEATS * record.heartbeat
+        claim = world.claim_of.get((instance.key[0], record.request))
+        if world.due(instance, deadline) and (not claim or silence.confirmed(world, claim, deadline)):
+            missed = f"{MISSED_HEARTBEATS} heartbeats of {format_duration(record.heartbeat)}"
+            return Ending("HeartbeatMissed", f"Its holder missed {missed}.")
     if record.idle_timeout and world.due(instance, max(since, tenure.used_at) + record.idle_timeout):
         return Ending(
             "Unused", f"It had no traffic through the gateway for {format_duration(record.idle_timeout)}."
