@@ -2,7 +2,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 
-.PHONY: help demo test lint unit e2e soak generate up down bench
+.PHONY: help demo test lint unit e2e soak chaos generate up down bench
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -28,6 +28,9 @@ e2e: $(INSTALLED) ## Run the tests on a real cluster
 
 soak: $(INSTALLED) ## Run the long scenarios in real time
 	$(BIN)/pytest tests/e2e -m soak $(ARGS)
+
+chaos: $(INSTALLED) ## Run holders under faults, and check what they saw
+	$(BIN)/python -m chaos $(ARGS)
 
 generate: $(INSTALLED) ## Write crds/ from the models
 	$(BIN)/servicepool crds >.venv/crds.yaml

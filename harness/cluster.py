@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from harness.commands import HarnessError, announce, run
+from harness.commands import HarnessError, announce, run, wait_for
 from harness.images import IMAGES, OPERATOR_IMAGE, Image
 from harness.layout import KUBECONFIG, REPOSITORY, STATE, WORKER_LABEL
 
@@ -30,6 +30,9 @@ class Provider(Protocol):
 
     def stop(self) -> None:
         """Removes all that `start` made, however far it got."""
+
+    def restart_api_server(self) -> None:
+        """Kills it, and sees to it that it starts again."""
 
     def build_and_load(self, image: Image) -> None: ...
 
@@ -56,6 +59,11 @@ class Cluster:
         # The flag, unlike the variable, makes kubectl fail if the file is gone instead of trying a default.
         command = (self.provider.bin / "kubectl", f"--kubeconfig={self.kubeconfig}", *args)
         return run(*command, stdin=stdin, check=check, timeout=timeout, env=self.env())
+
+    def restart_api_server(self) -> None:
+        self.provider.restart_api_server()
+        ready = ("get", "--raw=/readyz", "--request-timeout=30s")
+        wait_for("the API server", lambda: self.kubectl(*ready, check=False).returncode == 0, timeout=400)
 
     def load_images(self, *only: Image) -> None:
         """Builds the images whose sources changed, and puts them on every worker."""

@@ -49,6 +49,12 @@ class Kind:
     def stop(self) -> None:
         self._kind("delete", "cluster")
 
+    def restart_api_server(self) -> None:
+        """It is a static pod, so the kubelet starts it again."""
+        crictl = ("docker", "exec", f"{CLUSTER_NAME}-control-plane", "crictl")
+        container = run(*crictl, "ps", "--quiet", "--name=^kube-apiserver$").stdout.strip()
+        run(*crictl, "stop", "--timeout=0", container)
+
     def build_and_load(self, image: Image) -> None:
         # An attestation would give each build a new id, and kind would load an unchanged image again.
         env = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}

@@ -59,6 +59,12 @@ def kubectl_succeeds(*args: str) -> bool:
     return run(BIN / "kubectl", f"--kubeconfig={KUBECONFIG}", *args, check=False, timeout=60).returncode == 0
 
 
+def restart_api_server() -> None:
+    program = BIN / "kube-apiserver"
+    wait_for("the API server to end", lambda: not CONTROL_PLANE.kill_processes(program))
+    _start_api_server()
+
+
 def _start_api_server() -> None:
     CONTROL_PLANE.spawn(
         "apiserver",

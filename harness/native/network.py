@@ -59,9 +59,10 @@ class Host:
                 check=True,
             )
 
-    def kill_processes(self) -> list[str]:
-        """Kills all that runs on this host, and returns the ids that it found."""
+    def kill_processes(self, program: Path | None = None) -> list[str]:
+        """Kills all that runs on this host, or only this program, and returns the ids that it found."""
         pids = run("ip", "netns", "pids", self.namespace).stdout.split()
+        pids = [pid for pid in pids if program is None or _runs(pid, program)]
         for pid in pids:
             with suppress(ProcessLookupError):
                 os.kill(int(pid), signal.SIGKILL)
@@ -71,6 +72,12 @@ class Host:
         if Path("/run/netns", self.namespace).exists():
             wait_for(f"the processes of {self.name} to end", lambda: not self.kill_processes())
             run("ip", "netns", "delete", self.namespace)
+
+
+def _runs(pid: str, program: Path) -> bool:
+    with suppress(OSError):  # it has ended
+        return Path("/proc", pid, "exe").samefile(program)
+    return False
 
 
 CONTROL_PLANE = Host("control-plane", 0)

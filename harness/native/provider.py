@@ -57,6 +57,9 @@ class Native:
         network.remove()
         cgroups.remove_all()
 
+    def restart_api_server(self) -> None:
+        control_plane.restart_api_server()
+
     def build_and_load(self, image: Image) -> None:
         layout = STATE / "images"
         builder.build(image, layout)

@@ -1,0 +1,35 @@
+"""Short runs of `make chaos`, and of the failover and overload benchmarks."""
+
+import asyncio
+
+from benchmarks import failover
+from benchmarks.bench import bench
+from chaos.checker import LOST_LEASE, check, tenancies
+from chaos.faults import SHARES
+from chaos.holders import INTERFACES
+from chaos.report import report
+from chaos.run import Settings, run
+
+
+def test_no_promise_is_broken_by_one_fault_of_each_kind(cluster, tmp_path):
+    history = run(cluster, Settings(1, 2000, len(SHARES), tmp_path, outwait_epitaphs=False))
+    assert not (violations := check(history)), report(history, violations)
+    assert {fault.kind for fault in history.faults} == set(SHARES)
+    assert {call.interface for call in history.calls} == set(INTERFACES)
+    assert len(tenancies(history)) > len(INTERFACES)
+
+
+def test_the_checker_catches_a_build_without_the_write_condition(cluster, tmp_path):
+    history = run(cluster, Settings(1, 3000, 8, tmp_path, only=["delay-writes"], write_condition=False))
+    assert LOST_LEASE in {violation.kind for violation in check(history)}, report(history, [])
+
+
+def test_a_rolling_upgrade_fails_no_request_made_through_the_library(cluster):
+    async def upgrade_under_load():
+        async with bench(cluster, nodes=1) as here:
+            await here.pool("pool", 5)
+            await here.settled()
+            return await failover.trial(here, "upgrade")
+
+    outcome = asyncio.run(upgrade_under_load())
+    assert outcome["leases"] > 1 and outcome["failed"] == 0
