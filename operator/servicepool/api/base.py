@@ -1,7 +1,8 @@
 """What all models share. Durations and times are text on the wire, and seconds in Python."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from functools import cache
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import (
     AfterValidator,
@@ -38,6 +39,17 @@ class Model(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
+
+    @classmethod
+    def trusted(cls, **fields: Any) -> Self:
+        """From values that need no validation. Copying a blank is far faster than model_construct."""
+        return cast(Self, _blank(cls)).model_copy(update=fields)
+
+
+@cache
+def _blank(model: type[Model]) -> Model:
+    model.model_rebuild()
+    return model.model_construct()
 
 
 def rules(*pairs: tuple[str, str]) -> Json:

@@ -133,9 +133,7 @@ class LeaseRecord(LeaseSummary):
     """Set until the onLease hook is known to have succeeded."""
 
     def summary(self) -> LeaseSummary:
-        return LeaseSummary.model_construct(
-            **{name: getattr(self, name) for name in LeaseSummary.model_fields}
-        )
+        return LeaseSummary.trusted(**{name: getattr(self, name) for name in LeaseSummary.model_fields})
 
 
 class EndedLease(Model):

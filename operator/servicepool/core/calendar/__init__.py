@@ -2,7 +2,7 @@
 
 from .backfill import Backfill
 from .index import Calendar
-from .model import Booking, Demand, Group, Job, Offer, Prefer, Resources, Seats
+from .model import Booking, Demand, Group, Job, Offer, Prefer, Resources, Seats, loads_by_node
 
 __all__ = [
     "Backfill",
@@ -15,4 +15,5 @@ __all__ = [
     "Prefer",
     "Resources",
     "Seats",
+    "loads_by_node",
 ]

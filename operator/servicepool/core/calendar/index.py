@@ -1,10 +1,9 @@
 """The calendar: what each node has free over time, in all resources."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from math import inf, nextafter
 
-from .model import INSTANT, Booking, Demand, Group, Needs, Offer, Prefer, Resources, Seats
+from .model import INSTANT, Booking, Demand, Group, Offer, Prefer, Resources, Seats, loads_by_node
 from .nodes import Nodes
 from .seating import Seating
 from .timeline import Timeline, add_to_each
@@ -98,19 +97,23 @@ class Calendar:
     def latest_end(self, key: Hashable) -> float:
         """How far the booking could be extended on its seats."""
         self._settle()
-        booking = self._bookings[key]
-        since, latest = max(booking.end, self.now), inf
-        if since < inf:
-            for node, needs in self._loads(booking):
-                latest = min(latest, node.first_shortage(needs, 1, since) if node.present else since)
-        return latest
+        demand, seats, _, end = self._bookings[key]
+        members = (
+            (name, group.resources) for group, names in zip(demand, seats, strict=True) for name in names
+        )
+        return self.free_until(members, end)
 
-    def _loads(self, booking: Booking) -> Iterator[tuple[Timeline, Needs]]:
-        loads: dict[str, Counter[str]] = {}
-        for group, names in zip(booking.demand, booking.seats, strict=True):
-            for name in names:
-                loads.setdefault(name, Counter()).update(dict(group.needs))
-        return ((self.nodes.by_name[name], tuple(load.items())) for name, load in loads.items())
+    def free_until(self, members: Iterable[tuple[str, Resources]], since: float) -> float:
+        """Until when these members fit, each on its node."""
+        self._settle()
+        since, latest = max(since, self.now), inf
+        if since < inf:
+            for name, load in loads_by_node(members).items():
+                if (node := self.nodes.by_name.get(name)) is None or not node.present:
+                    return since
+                needs = tuple(need for need in load.items() if need[1])
+                latest = min(latest, node.first_shortage(needs, 1, since))
+        return latest
 
     def earliest(
         self,

@@ -1,6 +1,7 @@
 """What is asked of the calendar, and what it answers."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -40,6 +41,13 @@ class Group:
 
 
 Demand = tuple[Group, ...]
+
+
+def loads_by_node(members: Iterable[tuple[str, Resources]]) -> dict[str, Resources]:
+    loads: dict[str, Resources] = {}
+    for node, resources in members:
+        loads[node] = Counter(loads[node]) + Counter(resources) if node in loads else resources
+    return loads
 
 
 class Booking(NamedTuple):

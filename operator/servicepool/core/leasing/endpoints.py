@@ -34,8 +34,8 @@ def endpoint_of(world: World, instance: Instance) -> Endpoint:
 
 def held(instance: Instance) -> Held:
     record = instance.status.lease
-    assert record and instance.uid and instance.spec.pool and instance.status.endpoint
-    lease = Lease.model_construct(
+    assert record and instance.uid
+    lease = Lease.trusted(
         pool=instance.spec.pool,
         instance=instance.key[1],
         qos_class=instance.spec.qos_class,

@@ -47,7 +47,7 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
     instance.grantee, waiter.instance = waiter, instance
     quotas.account(world, waiter.shape, waiter.tenant, holding=1)
     waiting.step_out(world, waiter)
-    lease = LeaseRecord.model_construct(
+    lease = LeaseRecord.trusted(
         id=f"{instance.key[1]}-{world.random.getrandbits(32):08x}",
         holder=waiter.holder,
         on_behalf_of=request.on_behalf_of,

@@ -4,20 +4,27 @@
 holds what is on the nodes now, so also spare instances, which yield to anything firm.
 """
 
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from math import inf
 from typing import TypeVar, cast
 
-from servicepool.core.calendar import Backfill, Booking, Calendar, Demand, Group, Resources, Seats
+from servicepool.core.calendar import (
+    Backfill,
+    Booking,
+    Calendar,
+    Demand,
+    Group,
+    Resources,
+    Seats,
+    loads_by_node,
+)
 
 Footing = tuple[tuple[str, Resources], ...]
 """A node and resources for each member. A limit is a member too, on a node that only the calendars have."""
 
 K = TypeVar("K", bound=Hashable)
-_PROBE = object()
 _PLENTY = 10**9
 
 
@@ -29,9 +36,7 @@ def footing_of(demand: Demand, seats: Seats) -> Footing:
 
 def pinned(footing: Footing) -> Demand:
     """One group for each node."""
-    loads: dict[str, Resources] = {}
-    for node, resources in footing:
-        loads[node] = Counter(loads[node]) + Counter(resources) if node in loads else resources
+    loads = loads_by_node(footing)
     return tuple(Group(1, load, frozenset((node,))) for node, load in loads.items())
 
 
@@ -42,10 +47,7 @@ def book(calendar: Calendar, key: Hashable, footing: Footing, start: float = 0, 
 
 def horizon(calendar: Calendar, footing: Footing, start: float) -> float:
     """Until when the footing is free, from `start`."""
-    book(calendar, _PROBE, footing, start, start)
-    end = calendar.latest_end(_PROBE)
-    calendar.release(_PROBE)
-    return end
+    return calendar.free_until(footing, start)
 
 
 @contextmanager

@@ -106,7 +106,7 @@ def instances(pool: Pool) -> Iterator[InstanceSummary]:
     for instance in sorted((instance for group in groups for instance in group), key=lambda i: i.key):
         if instance.uid and not instance.deleted:
             status = instance.status
-            yield InstanceSummary.model_construct(
+            yield InstanceSummary.trusted(
                 name=instance.key[1],
                 pool=pool.key[1],
                 qos_class=instance.spec.qos_class,
