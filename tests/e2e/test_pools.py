@@ -264,3 +264,19 @@ def test_the_network_policy_follows_access(space):
     assert admits_the_namespace()
     space.patch(kinds.POOL, "pool", {"spec": {"access": "Gateway"}})
     eventually(lambda: not admits_the_namespace())
+
+
+def test_a_pool_sizes_itself_and_keeps_what_it_learned_across_a_change_of_leader(space, operator):
+    space.pool(maxInstances=8, objective={"wait": "0s"})
+    for index in range(12):
+        space.claim(f"claim-{index}", duration="100ms", wait=False)
+        time.sleep(0.3)
+    space.until_pool(waiting=0, leased=0)
+    (learned,) = space.get(kinds.POOL, "pool")["status"]["shapes"]
+    assert learned["target"] > 1 and learned["reason"]
+
+    operator.depose()
+    space.patch(kinds.POOL, "pool", {"spec": {"maxInstances": 9}})
+    pool = space.until(kinds.POOL, "pool", lambda pool: condition(pool)["observedGeneration"] == 2)
+    (kept,) = pool["status"]["shapes"]
+    assert kept["forecast"] > 0 and 0 <= kept["attainment"] < 100
