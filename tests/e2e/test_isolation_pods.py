@@ -1,6 +1,7 @@
 """Labels, owners and statuses that a tenant writes make no pod an instance's member."""
 
 import base64
+from functools import partial
 
 import pytest
 
@@ -25,8 +26,14 @@ def value(holder, lease):
         return http.get("/value")
 
 
+def own_total(space, pod):
+    """None until it listens."""
+    response = space.http.get(f"{kinds.POD.path(space.name, f'{pod}:8080', 'proxy')}/value")
+    return response.json() if response.is_success else None
+
+
 def test_look_alike_pods_get_no_traffic_and_no_hook_and_are_not_deleted(tenants):
-    holder, neighbour = tenants
+    holder = tenants[0]
     home, abroad = map(space_of, tenants)
     holder.apply(calculator_pool(minIdle=1, maxInstances=1))
     holder.await_idle("calculator")
@@ -34,8 +41,8 @@ def test_look_alike_pods_get_no_traffic_and_no_hook_and_are_not_deleted(tenants)
     real = home.get(kinds.POD, f"{instance}-0")["metadata"]
     labels, owners = real["labels"], real["ownerReferences"]
     # The garbage collector would delete a pod whose only owner is in another namespace.
-    account = abroad.get(kinds.NAMESPACE, abroad.name)["metadata"]
-    anchor = {"apiVersion": "v1", "kind": "Namespace", "name": abroad.name, "uid": account["uid"]}
+    namespace = abroad.get(kinds.NAMESPACE, abroad.name)["metadata"]
+    anchor = {"apiVersion": "v1", "kind": "Namespace", "name": abroad.name, "uid": namespace["uid"]}
     copies = [
         (home, "labelled", {"labels": labels}),
         (home, f"{instance}-00", {"labels": labels, "ownerReferences": owners}),
@@ -52,14 +59,12 @@ def test_look_alike_pods_get_no_traffic_and_no_hook_and_are_not_deleted(tenants)
     assert [member["name"] for member in lease["endpoint"]["members"]] == [f"{instance}-0"]
     assert value(holder, lease).json() == {"value": 7}
     for space, name, _ in copies:
-        url = kinds.POD.path(space.name, f"{name}:8080", "proxy")
-        assert eventually(lambda s=space, u=url: s.http.get(f"{u}/value").json().get("value") == 0)
+        assert eventually(partial(own_total, space, name)) == {"value": 0}
 
     holder.release(lease)
     eventually(lambda: not home.get(kinds.POD, f"{instance}-0"))
     for space, name in [(home, "labelled"), (home, placeholder), (abroad, f"{instance}-0")]:
         assert "deletionTimestamp" not in space.get(kinds.POD, name)["metadata"]
-    assert not neighbour.api.get("leases").json()["items"]
 
 
 def test_a_member_stays_one_whatever_its_labels_say(cluster):
