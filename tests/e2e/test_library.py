@@ -69,6 +69,8 @@ def test_a_cause_has_one_error_type(client):
         client.acquire("absent")
     with pytest.raises(servicepool.NotFound, match="absent"):
         client.availability("absent")
+    with pytest.raises(servicepool.NotFound, match="absent"):
+        client.acquire("calculator", reservation="absent")
     with pytest.raises(servicepool.NotFound):
         client.attach("calculator-abcde-12345678")
     with pytest.raises(servicepool.LeaseLost):
@@ -80,8 +82,8 @@ def test_a_cause_has_one_error_type(client):
         held[0].renew("3d")
     assert refusal.value.latest_end == pytest.approx(held[0].details.granted_at + 86400, abs=1)
     reasons = []
-    with pytest.raises(servicepool.TimedOut):
-        client.acquire("calculator", timeout=2, on_wait=reasons.append)
+    with pytest.raises(servicepool.TimedOut):  # after a wait of more than three heartbeats
+        client.acquire("calculator", timeout=5, heartbeat=1, on_wait=reasons.append)
     assert reasons and len(client.leases()) == 3
 
 

@@ -270,7 +270,7 @@ class AsyncClient:
     async def restart(self, pool: str) -> None:
         """Rolls the pool's instances over. Leases run to their end."""
         checked(Arguments, pool=pool)
-        await self._session.objects.require_pool(pool)
+        await self._session.objects.require(POOL, pool)
         annotations = {names.RESTART_ANNOTATION: format_time(time.time())}
         await self._session.objects.patch(POOL, pool, {"metadata": {"annotations": annotations}})
 

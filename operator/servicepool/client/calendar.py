@@ -5,7 +5,7 @@ from typing import Literal
 from servicepool.api import names
 from servicepool.api.base import Json, Model, Time
 from servicepool.api.claim import ClaimSpec, ClaimStatus
-from servicepool.api.kinds import CLAIM, INSTANCE, RESERVATION
+from servicepool.api.kinds import CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.spelling import parse_time
 from servicepool.client.claim_door import summarize
 from servicepool.client.objects import Objects
@@ -35,7 +35,7 @@ async def read_calendar(objects: Objects, pool: str | None) -> list[CalendarEntr
     ]
     wanted = [entry for entry in entries if entry and pool in (None, entry.pool)]
     if pool and not wanted:
-        await objects.require_pool(pool)
+        await objects.require(POOL, pool)
     return sorted(wanted, key=lambda entry: (entry.pool, entry.start is None, entry.start, entry.name))
 
 

@@ -9,11 +9,11 @@ from typing import NoReturn
 from pydantic import Field
 
 from servicepool.api import names
-from servicepool.api.base import Json
+from servicepool.api.base import Condition, Json
 from servicepool.api.claim import ClaimStatus, LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.instance import InstanceStatus
-from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE
+from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.api.spelling import format_duration
 from servicepool.client import errors
@@ -39,7 +39,20 @@ class ClaimDoor:
     async def acquire(self, pool: str, request: LeaseRequest, on_wait: OnWait | None) -> Lease:
         spec = {"pool": pool, "holder": await self._objects.user(), "ttlAfterFinished": _KEPT_WHEN_FINISHED}
         async with self._objects.trial(CLAIM, fresh_name(pool), spec | request.wire()) as claim:
-            return await self._bound(claim, request.timeout or 0, on_wait or (lambda _: None))
+            beating = request.heartbeat and asyncio.create_task(self._beat(claim, request.heartbeat))
+            try:
+                return await self._bound(claim, request.timeout or 0, on_wait or (lambda _: None))
+            finally:
+                if beating:
+                    beating.cancel()
+
+    async def _beat(self, claim: Json, interval: float) -> None:
+        """A claim that waits needs heartbeats too, so that none is granted to a caller who is gone."""
+        while True:
+            await asyncio.sleep(interval)
+            with suppress(errors.ServicePoolError):
+                metadata = _heartbeat(claim["metadata"]["uid"])
+                await self._objects.patch(CLAIM, claim["metadata"]["name"], {"metadata": metadata})
 
     async def _bound(self, claim: Json, timeout: float, on_wait: OnWait) -> Lease:
         loop = asyncio.get_running_loop()
@@ -48,7 +61,7 @@ class ClaimDoor:
         warning = loop.call_later(_SUSPICIOUS_SILENCE, on_wait, silence)
         try:
             async with (
-                asyncio.timeout(min(timeout + _SUSPICIOUS_SILENCE, FAILOVER)) as limit,
+                asyncio.timeout(min(timeout + _OVERTIME, FAILOVER)) as limit,
                 aclosing(self._objects.follow(CLAIM, claim)) as versions,
             ):
                 async for version in versions:
@@ -57,17 +70,12 @@ class ClaimDoor:
                     warning.cancel()
                     limit.reschedule(deadline)
                     status = ClaimStatus.model_validate(version["status"])
-                    if ready.reason == "PoolNotFound":
-                        await self._confirm_pool(claim["spec"]["pool"], ready.message)
                     if status.phase == "Failed":
-                        raise errors.error_type(ready.reason)(
-                            ready.message,
-                            reason=ready.reason,
-                            latest_end=status.latest_end,
-                            estimated_start=status.estimated_start or waiting.estimated_start,
-                        )
+                        raise _failure(ready, status, waiting)
                     if status.phase != "Pending":
                         return _held_by(version)
+                    if ready.reason.endswith("NotFound"):
+                        await self._require_what_it_names(claim["spec"], ready.message)
                     waiting = Waiting(
                         ready.reason, ready.message, status.estimated_start, status.promised_start
                     )
@@ -81,10 +89,12 @@ class ClaimDoor:
             warning.cancel()
         raise errors.Refused(f"the claim {claim['metadata']['name']} was deleted while it waited")
 
-    async def _confirm_pool(self, pool: str, verdict: str) -> None:
-        """The operator may see a claim before the pool that was applied just ahead of it."""
+    async def _require_what_it_names(self, spec: Json, verdict: str) -> None:
+        """The operator may see a claim before an object that was made just ahead of it."""
         try:
-            await self._objects.require_pool(pool)
+            await self._objects.require(POOL, spec["pool"])
+            if "reservation" in spec:
+                await self._objects.require(RESERVATION, spec["reservation"])
         except errors.Forbidden:
             raise errors.NotFound(verdict, reason="NotFound") from None
 
@@ -160,7 +170,7 @@ class ClaimDoor:
     async def instances(self, pool: str, query: InstanceQuery) -> list[InstanceSummary]:
         found = [summarize(body) for body in await self._instances(pool)]
         if not found:
-            await self._objects.require_pool(pool)
+            await self._objects.require(POOL, pool)
         return [
             instance
             for instance in found
@@ -199,7 +209,7 @@ class ClaimDoor:
         """Each change is a heartbeat too."""
         if not isinstance(lease, _Claimed):
             raise errors.Refused(f"the lease {lease.id} has no claim: set SERVICEPOOL_URL to renew it")
-        metadata = {"uid": lease.claim_uid, "annotations": {names.HEARTBEAT_ANNOTATION: secrets.token_hex(4)}}
+        metadata = _heartbeat(lease.claim_uid)
         try:
             return await self._objects.patch(CLAIM, lease.claim or "", {"metadata": metadata, "spec": spec})
         except (errors.NotFound, errors.Refused, errors.InvalidRequest):
@@ -229,6 +239,19 @@ def summarize(instance: Json) -> InstanceSummary:
         lease=status.lease.summary() if status.lease else None,
         endpoint=status.endpoint,
     )
+
+
+def _failure(ready: Condition, status: ClaimStatus, last: Waiting) -> errors.ServicePoolError:
+    return errors.error_type(ready.reason, errors.Refused)(
+        ready.message.removesuffix(" Create a new claim to try again."),
+        reason=ready.reason,
+        latest_end=status.latest_end,
+        estimated_start=last.estimated_start if ready.reason == "TimedOut" else None,
+    )
+
+
+def _heartbeat(claim_uid: str) -> Json:
+    return {"uid": claim_uid, "annotations": {names.HEARTBEAT_ANNOTATION: secrets.token_hex(4)}}
 
 
 def _record(instance: Json) -> Json:

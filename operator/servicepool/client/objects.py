@@ -7,7 +7,7 @@ from contextlib import aclosing, asynccontextmanager
 from typing import TypeVar
 
 from servicepool.api.base import Condition, Json
-from servicepool.api.kinds import POOL, Kind
+from servicepool.api.kinds import Kind
 from servicepool.client import errors
 from servicepool.client.chores import Chores
 from servicepool.client.door import FAILOVER, Retries
@@ -74,9 +74,9 @@ class Objects:
     async def get(self, kind: Kind, name: str) -> Json | None:
         return await self.call(lambda: self.api.get(kind, self.namespace, name))
 
-    async def require_pool(self, name: str) -> None:
-        if not await self.get(POOL, name):
-            message = f"there is no pool {name} in the namespace {self.namespace}"
+    async def require(self, kind: Kind, name: str) -> None:
+        if not await self.get(kind, name):
+            message = f"there is no {kind.name} {name} in the namespace {self.namespace}"
             raise errors.NotFound(message, reason="NotFound")
 
     async def items(self, kind: Kind, **query: str) -> list[Json]:

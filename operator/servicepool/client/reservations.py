@@ -4,7 +4,7 @@ from contextlib import suppress
 from typing import Self
 
 from servicepool.api.base import Json, Model
-from servicepool.api.kinds import RESERVATION
+from servicepool.api.kinds import POOL, RESERVATION
 from servicepool.api.reservation import ReservationSpec, ReservationStatus
 from servicepool.client import errors
 from servicepool.client.objects import Objects, current_condition
@@ -30,7 +30,7 @@ def _is_decided(body: Json) -> bool:
 async def book(objects: Objects, name: str, spec: ReservationSpec) -> Reservation:
     """One that is refused is deleted again."""
     with suppress(errors.Forbidden):
-        await objects.require_pool(spec.pool)
+        await objects.require(POOL, spec.pool)
     async with objects.trial(RESERVATION, name, spec.wire()) as created:
         answered = await objects.answer(RESERVATION, created, _is_decided)
         if not answered or not (ready := current_condition(answered)):
