@@ -2,7 +2,7 @@
 
 import asyncio
 
-from benchmarks import failover
+from benchmarks import failover, overload
 from benchmarks.bench import bench
 from chaos.checker import LOST_LEASE, check, tenancies
 from chaos.faults import SHARES
@@ -33,3 +33,16 @@ def test_a_rolling_upgrade_fails_no_request_made_through_the_library(cluster):
 
     outcome = asyncio.run(upgrade_under_load())
     assert outcome["leases"] > 1 and outcome["failed"] == 0
+
+
+def test_a_flood_is_shed_while_holders_beat_and_release(cluster):
+    async def swamp():
+        async with overload.ground(cluster, spares=25) as here:
+            outcome = await here.swamp(rate=2500, seconds=8)
+            await here.filled()
+            return outcome, here.operator.log
+
+    outcome, log = asyncio.run(swamp())
+    assert {name for name in outcome.flood if name.startswith("acquire")} >= {"acquire 201", "acquire 503"}
+    assert set(outcome.holders) == {"before 201", "heartbeat 200", "release 204", "afterwards 201"}
+    assert "Traceback" not in log

@@ -42,7 +42,7 @@ class Leases:
             identity = f"key-{_hash(user.name, key)}"
             # A retry may have less time left. The key is the salt, since parameters may be guessable.
             digest = _hash(key, pool, wanted.model_dump(exclude={"timeout"}, exclude_none=True))
-        with self._limits.open_acquire(user.name):
+        with self._limits.open_acquire(user.name, len(await request.read())):
             answer = await desk.ask(
                 lambda ticket: events.Acquire(ticket, (namespace, pool), wanted, user.name, identity, digest),
                 (namespace, identity),

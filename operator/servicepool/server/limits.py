@@ -1,5 +1,6 @@
-"""What one caller may ask of the lease API, so that it cannot crowd out the others."""
+"""What may be asked of the lease API, so that no caller crowds out the others and no flood costs a lease."""
 
+import asyncio
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
@@ -10,11 +11,22 @@ from servicepool.api.http import ProblemError
 OPEN_ACQUIRES = 5000
 CALLS_A_SECOND = 2000
 BURST = 10_000
+ALL_OPEN_ACQUIRES = 10_000
+BYTES_OF_ONE = 8192
+"""An acquire counts once more toward the total for each such part of its body."""
+CROWD = 500
+"""With fewer acquires open than this, none is shed however slow the process is."""
+_BEHIND = 0.05
+_SAMPLE = 0.01
 
 
 class Limits:
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
+        self._all_open = 0
+        self._due: float | None = None
+        """When a timer that runs only in a crowd should fire."""
+        self._was_late = False
         self._paid_off: OrderedDict[tuple[str, bool], float] = OrderedDict()
         """When each caller's calls so far would have been made, at the allowed rate."""
 
@@ -30,13 +42,39 @@ class Limits:
             self._paid_off.popitem(last=False)
 
     @contextmanager
-    def open_acquire(self, caller: str) -> Iterator[None]:
+    def open_acquire(self, caller: str, size: int) -> Iterator[None]:
         if self._open[caller] >= OPEN_ACQUIRES:
             raise ProblemError("TooManyRequests", f"{caller} has {OPEN_ACQUIRES} requests waiting already.")
+        weight = 1 + size // BYTES_OF_ONE
+        if self._all_open + weight > ALL_OPEN_ACQUIRES or (self._all_open >= CROWD and self._is_behind()):
+            raise ProblemError(
+                "Unavailable", "The operator is overloaded. Repeat later.", reason="Overloaded"
+            )
         self._open[caller] += 1
+        self._all_open += weight
         try:
             yield
         finally:
+            self._all_open -= weight
             self._open[caller] -= 1
             if not self._open[caller]:
                 del self._open[caller]
+
+    def _is_behind(self) -> bool:
+        """Whether the event loop is so late that heartbeats and releases would suffer from more work."""
+        if self._due is None:
+            self._was_late = False
+            self._set_timer()
+        return self._was_late or self._is_late()
+
+    def _is_late(self) -> bool:
+        return self._due is not None and time.monotonic() > self._due + _BEHIND
+
+    def _set_timer(self) -> None:
+        self._due = time.monotonic() + _SAMPLE
+        asyncio.get_running_loop().call_later(_SAMPLE, self._on_timer)
+
+    def _on_timer(self) -> None:
+        self._was_late, self._due = self._is_late(), None
+        if self._all_open >= CROWD:
+            self._set_timer()
