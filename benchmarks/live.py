@@ -49,9 +49,8 @@ def play(cluster: Cluster, namespace: str, trace: list[str], delay: float, wait:
     ]
     warmup = parse_duration(status["shapes"][0]["warmup"])
     waits = ", ".join(f"{name} {seconds:.2f} s" for name, seconds in live["waitSeconds"].items())
-    print(
-        f"{live['arrivals']} arrivals; {live['checked'] - live['checksFailed']} holders found a fresh calculator"
-    )
+    fresh = live["checked"] - live["checksFailed"]
+    print(f"{live['arrivals']} arrivals; {fresh} holders found a fresh calculator")
     print(f"Served warm: {live['warmShare']:.1%}, with a warm-up of {warmup:g} s. Waits: {waits}")
     simulated = servicepool("simulate", "pool", *trace, "--whole", f"--warmup={warmup}s", f"--wait={wait}")
     print(f"In the simulator: {simulated}")
@@ -63,9 +62,7 @@ def main() -> None:
         "--delay", type=float, default=5, help="seconds that a calculator sleeps before it listens"
     )
     parser.add_argument("--wait", default="1s", help="the objective's wait")
-    parser.add_argument(
-        "trace", nargs=argparse.REMAINDER, help="a file, then --skip, --limit, --speed; a ramp by default"
-    )
+    parser.add_argument("trace", nargs=argparse.REMAINDER, help="a file and its options; a ramp by default")
     options, namespace = parser.parse_args(), f"live-{secrets.token_hex(3)}"
     with running_cluster() as cluster, tempfile.NamedTemporaryFile("w", suffix=".csv") as generated:
         print(ramp(), file=generated, flush=True)

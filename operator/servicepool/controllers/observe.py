@@ -90,6 +90,7 @@ def pod_of(pod: Json) -> Pod:
         termination=spec.get("terminationGracePeriodSeconds", 30),
         ip=status.get("podIP"),
         ports=ports_of(spec),
+        creating=not (trouble or refused or spec.get("schedulingGates") or _has_started(status)),
         ready=_condition(status, "Ready").get("status") == "True",
         deleting="deletionTimestamp" in metadata,
         # A container that has stopped has lost its state, whether or not it has been restarted yet.
@@ -112,6 +113,11 @@ def ports_of(spec: Json) -> dict[str, int]:
         for container in spec["containers"]
         for port in container.get("ports", ())
     }
+
+
+def _has_started(status: Json) -> bool:
+    containers = [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+    return any("waiting" not in container.get("state", {}) for container in containers)
 
 
 def _has_stopped(container: Json) -> bool:

@@ -55,6 +55,8 @@ class Pod:
     termination: int = 0
     ip: str | None = None
     ports: Mapping[str, int] = field(default_factory=dict)
+    creating: bool = False
+    """It is up to the scheduler and the kubelet, and none of its containers has started."""
     ready: bool = False
     deleting: bool = False
     restarts: int = 0

@@ -1,5 +1,7 @@
 """What takes minutes or hours on a cluster, on the broker's clock."""
 
+from collections import Counter
+from dataclasses import replace
 from random import Random
 
 import pytest
@@ -108,3 +110,15 @@ def test_a_caller_who_left_before_its_answer_holds_nothing_for_long():
     kept = stage.result(stage.acquire(key="back")).lease
     stage.run(10)
     assert list(stage.leases()) == [kept.id]
+
+
+def test_each_node_starts_a_few_pods_at_a_time():
+    class SlowKubelets(Stage):
+        def put_pod(self, pod, **how):
+            super().put_pod(replace(pod, creating=not pod.ready), **how)
+            most.update({max(Counter(p.node for p in self.pods.values() if p.creating).values(), default=0)})
+
+    most, stage = set(), SlowKubelets(30, 30, check_every=50)
+    stage.pool(idle=60)
+    stage.run(25)
+    assert max(most) == 8 and stage.phases() == {"Idle": 60}

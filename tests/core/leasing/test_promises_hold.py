@@ -198,7 +198,9 @@ class Broker(RuleBasedStateMachine):
         assert all(isinstance(stage.answers.get(ticket), Held | Problem) for ticket in self.callers)
         assert not stage.instances and not any(pod.owner for pod in stage.pods.values())
         world = stage.broker._world
-        assert not (world.classes or world.over_quota or world.understocked or world.on_node)
+        assert not (
+            world.classes or world.over_quota or world.understocked or world.starting or world.on_node
+        )
         assert not (
             world.instances or world.pools or world.waiters or world.leases or world.accounts or world.backlog
         )

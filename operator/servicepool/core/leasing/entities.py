@@ -242,6 +242,8 @@ class Instance:
     retirement: Trouble | None = None
     """Why it is to go, as soon as it has no lease."""
     replanning: bool = False
+    starting_on: frozenset[str] = frozenset()
+    turn_ends: float = 0.0
 
     hold: Hold | None = None
     grantee: Waiter | None = None

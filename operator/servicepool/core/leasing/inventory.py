@@ -5,6 +5,7 @@ from servicepool.api.base import condition, stamped
 from servicepool.api.instance import InstanceStatus
 from servicepool.core.effects import WriteInstance
 from servicepool.core.facts import Trouble
+from servicepool.core.leasing import pacing
 from servicepool.core.leasing.entities import Instance, Standing
 from servicepool.core.leasing.ledger import Footing, book
 from servicepool.core.leasing.world import World
@@ -80,6 +81,7 @@ def classify(world: World, instance: Instance) -> None:
     instance.standing = standing
     if standing == "leaving":
         shape.trials.pop(instance, None)
+        pacing.end_turn(world, instance)
         world.ledger.firm.release(instance)
     if "leaving" in (before, standing):
         stand_on(world, instance, instance.footing)

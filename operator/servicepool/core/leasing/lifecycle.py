@@ -6,7 +6,18 @@ from servicepool.api import kinds
 from servicepool.api.names import GATEWAY_FRESHNESS
 from servicepool.core.effects import CreatePods, Delete
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, grants, health, hooks, inventory, quotas, room, supply, tenure
+from servicepool.core.leasing import (
+    endpoints,
+    grants,
+    health,
+    hooks,
+    inventory,
+    pacing,
+    quotas,
+    room,
+    supply,
+    tenure,
+)
 from servicepool.core.leasing.entities import Instance, Reservation, Waiter
 from servicepool.core.leasing.world import World
 
@@ -56,6 +67,7 @@ def _unplaced(world: World, instance: Instance) -> None:
     if shape.pool:
         inventory.retire(world, instance, "Incomplete", "Its pods were never created.")
         return
+    pacing.end_turn(world, instance)
     _delete_pods(world, instance)
     if instance.pods:
         return
@@ -91,6 +103,9 @@ def _planned(world: World, instance: Instance) -> None:
             world, instance, instance.status, Trouble("MakingRoom", "Other pods are leaving its nodes.")
         )
         return
+    instance.doubted_since.pop("room", None)
+    if not pacing.has_its_turn(world, instance):
+        return
     reserved = instance.hold is not None and isinstance(instance.hold.owner, Reservation)
     preempting = reserved or room.displaces_expendable_pods(world, instance)
     instance.launch = "creating"
@@ -103,6 +118,7 @@ def _planned(world: World, instance: Instance) -> None:
 
 def _warming(world: World, instance: Instance) -> None:
     pods, shape = instance.pods.values(), instance.shape
+    pacing.end_turn_if_started(world, instance)
     if len(pods) < instance.spec.members or any(pod.deleting for pod in pods):
         _start_over(world, instance, (), Trouble("Incomplete", "One of its pods is gone."))
         return
@@ -166,6 +182,7 @@ def give_up(world: World, instance: Instance, why: Trouble) -> None:
 def became_ready(world: World, instance: Instance) -> None:
     shape = instance.shape
     shape.trials.pop(instance, None)
+    pacing.end_turn(world, instance)
     instance.doubted_since.clear()
     if instance.launched_at is not None and shape.sizer:
         seconds = world.now - instance.launched_at

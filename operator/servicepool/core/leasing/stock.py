@@ -145,7 +145,7 @@ def _launch_spare(world: World, shape: Shape, recipe: Recipe) -> bool:
     # It would be evicted unused from seats that are promised sooner than this.
     until = world.now + shape.expected_warmup + waiting.SHORTEST_LEASE
     demand, ledger = supply.demand_of(world, shape, recipe), world.ledger
-    footing = ledger.vacant(demand, world.now, until)
+    footing = supply.calm_seats(world, shape, recipe, until) or ledger.vacant(demand, world.now, until)
     if (
         footing is None
         and (lower := shares.lower_shapes(world, shape))

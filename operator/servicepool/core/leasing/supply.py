@@ -8,7 +8,7 @@ from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
 from servicepool.core.effects import CreateInstance
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import inventory, room, shares
+from servicepool.core.leasing import inventory, pacing, room, shares
 from servicepool.core.leasing.entities import Hold, Instance, Shape
 from servicepool.core.leasing.ledger import Footing, book, horizon, lifted, pinned
 from servicepool.core.leasing.world import World
@@ -23,6 +23,14 @@ def demand_of(world: World, shape: Shape, recipe: Recipe) -> Demand:
     if shape.avoided:
         shape.avoided = {node: until for node, until in shape.avoided.items() if not world.due(shape, until)}
     return world.fleet.demand(recipe, shape.avoided) + pinned(shape.limits_for(recipe))
+
+
+def calm_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> Footing | None:
+    """Vacant seats away from the nodes that are busy starting pods. None also if no node is."""
+    if not (busy := pacing.busy_nodes(world)):
+        return None
+    demand = world.fleet.demand(recipe, {*shape.avoided, *busy}) + pinned(shape.limits_for(recipe))
+    return world.ledger.vacant(demand, world.now, until)
 
 
 def may_try(world: World, shape: Shape) -> bool:
@@ -107,7 +115,10 @@ def provide(world: World, hold: Hold, *, promised: bool = True) -> bool:
         spare = next((i for i in _spares(world, shape) if horizon(firm, i.load, world.now) >= hold.end), None)
         recipe = None if spare else next_recipe(world, shape)
         kept = () if promised else shares.untouchable(world, shape)
-        footing = recipe and world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end, kept)
+        footing = recipe and (
+            calm_seats(world, shape, recipe, hold.end)
+            or world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end, kept)
+        )
     if spare:
         assign(world, hold, spare)
     elif recipe and footing:

@@ -62,6 +62,8 @@ class World:
         self.endings: OrderedDict[Key, EndedLease] = OrderedDict()
         """Also by lease id."""
 
+        self.starting: dict[str, dict[Instance, None]] = {}
+        """By node, the instances whose pods the kubelet is creating, and then those in line for that."""
         self.granting: set[Instance] = set()
         """Those whose grant is being written."""
         self.backlog: dict[Shape, None] = {}
