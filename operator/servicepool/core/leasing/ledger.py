@@ -130,8 +130,7 @@ class Ledger:
         if vacant := self.vacant(demand, now, end):
             return vacant
         with self.pencil() as pencil:
-            for kept in untouchable:
-                pencil(kept, now, inf)
+            pencil(tuple(seat for kept in untouchable for seat in kept), now, inf)
             seats = self.firm.fit(demand, now, end)
         return None if seats is None else footing_of(demand, seats)
 

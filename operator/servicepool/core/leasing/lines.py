@@ -35,11 +35,13 @@ class Lines(Generic[T]):
     def __contains__(self, item: T) -> bool:
         return item in self._places
 
-    def add(self, item: T, tenant: Tenant, duration: float, order: int, standing: Standing) -> None:
+    def add(self, item: T, tenant: Tenant, duration: float, order: int, standing: Standing) -> bool:
+        """True if it is the first of its line."""
         self._places[item] = tenant, duration
         line = self._lines.setdefault(tenant, {}).setdefault(duration, [])
         heapq.heappush(line, (order, next(self._tiebreak), item))
         self._schedule(tenant, duration, standing)
+        return line[0][2] is item
 
     def remove(self, item: T) -> None:
         if (place := self._places.pop(item, None)) is None:

@@ -1,7 +1,12 @@
-"""Which waiters are promised a start. A promise outranks fairness, so few get one under contention."""
+"""Which waiters are promised a start.
 
+A promise outranks both priority and fairness, so it goes only where it takes little from either, or where a
+request would otherwise never start.
+"""
+
+from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from math import inf
 
 from servicepool.core.leasing import preemption, promises, quotas, shares, supply, waiting
@@ -11,73 +16,132 @@ from servicepool.core.leasing.world import World
 MOST_PROMISES = 100
 """For one shape. The waiters behind these have only an estimate, until they move up."""
 PATIENCE = 30.0
-"""After this long at the head of its line, any request is owed a start, so that none starves."""
+"""How long a request waits before it is owed a start."""
+LONG_PATIENCE = 600.0
+"""The same for a class that is giving its capacity back to a higher one."""
+MOST_OVERTAKEN = 20
+"""How many later requests may start before the oldest one is owed a start."""
+STARVING = 5.0
+"""A class that holds less than this percentage may be promised the seats of a higher one."""
 _LINES = 32
 _STEP = 4
 
 
 def make(world: World) -> None:
-    made = 0
+    if len(list(islice(_offers(world), _STEP))) == _STEP:
+        world.timers.set("offer", world.now)  # lets the event loop breathe
+
+
+def _offers(world: World) -> Iterator[Waiter]:
+    """Makes the promises one by one, the higher classes' first."""
     for shape in sorted(world.backlog, key=lambda shape: -shape.priority):
         if shape.usable and not (shape.trouble and not shape.serving):
-            preemption.reclaim(world, shape)
-            made += _offer(world, shape, _STEP - made)
-        if made == _STEP:
-            world.timers.set("offer", world.now)  # lets the event loop breathe
-            return
+            yield from _offers_in(world, shape)
+    for shape in list(world.understocked):
+        preemption.for_spares(world, shape)
 
 
-def _offer(world: World, shape: Shape, most: int) -> int:
+def _offers_in(world: World, shape: Shape) -> Iterator[Waiter]:
+    heads = shape.queued.heads(partial(quotas.standing, world, shape), _LINES)
+    next_up, in_order = _next_up(world, shape, heads), list(islice(shape.queued, MOST_PROMISES))
     rivals = list(shares.rivals(world, shape))
-    outranked = any(rival.priority > shape.priority for rival in rivals)
-    contended = (
+
+    # 1. Whoever lost an instance, or met a failing pool, is still owed the time that it was promised.
+    for waiter in _unbooked(world, (waiter for waiter in heads + in_order if waiter.promise)):
+        yield _promise(world, waiter)
+
+    # 2. Preemption makes room, and promises it.
+    yield from preemption.for_waiters(world, shape, next_up)
+
+    # 3. What is within the class's guarantee is its own.
+    for waiter in _unbooked(world, in_order if shape.queued.tenants == 1 else next_up):
+        if not shares.is_owed(world, shape, counting_promises=True):
+            break
+        yield _promise(world, waiter)
+
+    # 4. Below a higher class, one at a time. Otherwise those whose turn it is; or all, if nobody competes.
+    if higher := [rival for rival in rivals if rival.priority > shape.priority]:
+        if not shape.submitted and _fits_beside_higher_guarantees(world, shape):
+            for waiter in _unbooked(world, next_up):
+                if _needs_promise(world, waiter, next_up):
+                    yield from _offer_below(world, waiter, higher)
+                    break
+    else:
+        for waiter in _unbooked(world, next_up + ([] if _is_contended(world, shape, rivals) else in_order)):
+            if _needs_promise(world, waiter, next_up):
+                yield _promise(world, waiter)
+
+
+def _next_up(world: World, shape: Shape, heads: list[Waiter]) -> list[Waiter]:
+    """The first waiters of the tenants that hold least; and before them the oldest, if it is passed over."""
+    holding = {head: quotas.standing(world, shape, head.tenant)[0] for head in heads}
+    least, oldest = min(holding.values()), next(iter(shape.queued))
+    passed_over = [oldest] if oldest.overtaken >= MOST_OVERTAKEN else []
+    return passed_over + [head for head in heads if holding[head] == least]
+
+
+def _unbooked(world: World, waiters: Iterable[Waiter]) -> Iterator[Waiter]:
+    for waiter in waiters:
+        has_turn = len(waiter.shape.submitted) < MOST_PROMISES and not waiter.submitted
+        if has_turn and world.due("offer", waiter.offer_after):
+            yield waiter
+
+
+def _promise(world: World, waiter: Waiter) -> Waiter:
+    promises.submit(world, waiter)
+    return waiter
+
+
+def _needs_promise(world: World, waiter: Waiter, next_up: list[Waiter]) -> bool:
+    """A claim shows its promise. Without one, a stream of small requests would never leave a gang room."""
+    recipe = waiter.shape.usable
+    if waiter.claim or (recipe and recipe.blueprint.members > 1):
+        return True
+    return waiter in next_up and world.due("offer", waiter.arrived + PATIENCE)
+
+
+def _is_contended(world: World, shape: Shape, rivals: list[Shape]) -> bool:
+    return (
         shape.queued.tenants > 1
         or any(other is not shape and other.tier is shape.tier for other in world.backlog)
         or any(rival.queued or rival.tier.spec.share.guaranteed for rival in rivals)
     )
-    heads = shape.queued.heads(partial(quotas.standing, world, shape), _LINES)
-    made = 0
-    for waiter in dict.fromkeys([*heads, *islice(shape.queued, MOST_PROMISES)]):
-        if made == most or len(shape.submitted) >= MOST_PROMISES:
-            break
-        if waiter.submitted or not world.due("offer", waiter.offer_after):
-            continue
-        at_head = waiter in heads
-        its_turn = at_head or shape.queued.tenants == 1
-        if not waiter.promise and not (its_turn and shares.is_owed(world, shape, counting_promises=True)):
-            if (outranked or contended) and not at_head:
-                break
-            overdue = at_head and world.due("offer", waiter.arrived + PATIENCE)
-            # A gang gets one at once, or a stream of small requests would never leave it room.
-            if not (overdue or waiter.claim or (shape.usable and shape.usable.blueprint.members > 1)):
-                continue
-            if outranked:
-                if shape.submitted or not _beside_higher_guarantees(world, shape):
-                    break
-                made += _offer_beside_higher_spares(world, waiter, overdue=overdue)
-                break
-        promises.submit(world, waiter)
-        made += 1
-    return made
 
 
-def _beside_higher_guarantees(world: World, shape: Shape) -> bool:
+def _fits_beside_higher_guarantees(world: World, shape: Shape) -> bool:
     higher = (tier for tier in world.classes.values() if tier.spec.priority > shape.priority)
     left = 100 - sum(tier.spec.share.guaranteed or 0 for tier in higher)
     return shares.is_within(world, shares.size(shape.usable), left)
 
 
-def _offer_beside_higher_spares(world: World, waiter: Waiter, *, overdue: bool) -> bool:
-    """It gets their seats only if it would otherwise never start."""
+def _offer_below(world: World, waiter: Waiter, higher: list[Shape]) -> Iterator[Waiter]:
+    """Seats that no higher class has now. It gets theirs only if it would otherwise starve."""
+    shape = waiter.shape
+    stalled_since = max(waiter.arrived, shape.started_at)
+    stalled = world.due("offer", stalled_since + PATIENCE)
+    starving = stalled and shares.percent(world, shares.held(shape.tier)) < STARVING
+    giving_back = any(rival.queued or rival in world.understocked for rival in higher)
+    if giving_back and not starving and not world.due("offer", stalled_since + LONG_PATIENCE):
+        return
+    # Were a higher class's leases taken as they end, a class with longer leases would come to hold all.
+    if _promise_beside(world, waiter, [] if starving else higher):
+        yield waiter
+    elif stalled:
+        yield _promise(world, waiter)
+
+
+def _promise_beside(world: World, waiter: Waiter, keeping_leases: list[Shape]) -> bool:
+    """Promises a start as if higher classes' spares, and these shapes' leases, stayed for good."""
     shape, firm = waiter.shape, world.ledger.firm
     assert shape.usable
-    demand = supply.demand_of(world, shape, shape.usable)
     with world.ledger.pencil() as pencil:
-        for load in shares.untouchable(world, shape):
-            pencil(load, world.now, inf)
-        if firm.earliest(demand, world.now, promises.booking_length(waiter, waiting.lengths(waiter)[1])):
+        pencil(tuple(chain(*shares.untouchable(world, shape))), world.now, inf)
+        for other in keeping_leases:
+            for instance in (*other.instances["leased"], *other.instances["held"]):
+                if booking := firm.booking(instance) or firm.booking(instance.hold):
+                    pencil(instance.load, max(booking.end, world.now), inf)
+        length = promises.booking_length(waiter, waiting.lengths(waiter)[1])
+        if firm.earliest(supply.demand_of(world, shape, shape.usable), world.now, length):
             promises.submit(world, waiter)
-            firm.booking(waiter)  # settles its seats while the spares are in the way
-    if overdue and not waiter.submitted:
-        promises.submit(world, waiter)
+            firm.booking(waiter)  # settles its seats while those are in the way
     return waiter.submitted

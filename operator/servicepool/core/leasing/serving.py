@@ -37,8 +37,9 @@ def serve(world: World) -> None:
             return
         waiter = heapq.heappop(turns)[-1]
         shape = waiter.shape
-        if world.understocked:
-            stock.refill_ahead_of(world, shape)
+        if not passed[shape] and not _has_any_room(world, shape):
+            continue
+        stock.refill_ahead_of(world, shape)
         if _start(world, waiter):
             started += 1
         elif _has_any_room(world, shape):
@@ -69,13 +70,21 @@ def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object,
 def _has_any_room(world: World, shape: Shape) -> bool:
     if shape.instances["idle"] or shape.instances["warming"]:
         return True
-    recipe = supply.next_recipe(world, shape)
-    return bool(
-        recipe and world.ledger.firm.fit(supply.demand_of(world, shape, recipe), world.now, world.now)
-    )
+    if (recipe := supply.next_recipe(world, shape)) is None:
+        return False
+    demand = supply.demand_of(world, shape, recipe)
+    return bool(world.ledger.seats(demand, world.now, world.now, shares.untouchable(world, shape)))
 
 
 def _start(world: World, waiter: Waiter) -> bool:
+    oldest = next(iter(waiter.shape.queued))
+    if started := _find_instance(world, waiter):
+        waiter.shape.started_at = world.now
+        oldest.overtaken += oldest is not waiter
+    return started
+
+
+def _find_instance(world: World, waiter: Waiter) -> bool:
     if grants.grant_idle(world, waiter):
         return True
     shortest, wanted = waiting.lengths(waiter)

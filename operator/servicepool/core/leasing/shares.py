@@ -94,6 +94,13 @@ def rivals(world: World, shape: Shape) -> Iterator[Shape]:
                 yield other
 
 
+def is_pressed(world: World, shape: Shape) -> bool:
+    """Whether a lower class waits for whatever this shape lets go of."""
+    return any(other.priority < shape.priority for other in world.backlog) and any(
+        rival.queued and rival.priority < shape.priority for rival in rivals(world, shape)
+    )
+
+
 def outranks(world: World, first: Shape, second: Shape) -> bool:
     """Whether the first one's spares come before the second one's requests."""
     return first.priority > second.priority and (not is_owed(world, second) or is_owed(world, first))

@@ -4,6 +4,7 @@ from math import floor as round_down
 
 from servicepool.api import kinds
 from servicepool.api.pool import Floor, PoolSpec
+from servicepool.core.leasing import shares
 from servicepool.core.leasing.entities import Shape
 from servicepool.core.leasing.world import World
 
@@ -24,6 +25,9 @@ def update(world: World, shape: Shape, spec: PoolSpec) -> int:
     least = spec.min_idle if own is None or own.min_idle is None else own.min_idle
     most = spec.max_idle if own is None or own.max_idle is None else own.max_idle
     target, ceiling, reason = plan.target, plan.ceiling, plan.reason
+    if (kept := _headroom(world, shape, plan.forecast)) > target:
+        target, ceiling = kept, max(ceiling, kept)
+        reason = "Kept for its usual swings, since a lower class would take whatever it gave up."
     if most is not None and ceiling > most:
         ceiling = most
         if target > most:
@@ -49,6 +53,13 @@ def update(world: World, shape: Shape, spec: PoolSpec) -> int:
         shape.unsaved_since = None
         world.publish(kinds.RECORD, shape.pool.key)
     return max(ceiling, target)
+
+
+def _headroom(world: World, shape: Shape, forecast: float) -> int:
+    in_use = len(shape.instances["leased"]) + len(shape.seated)
+    shape.headroom.observe(world.now, in_use, pressed=shares.is_pressed(world, shape))
+    needs_spares = shape.goal.wait < shape.expected_warmup
+    return shape.headroom.spares(forecast, shape.goal.percentile) if needs_spares else 0
 
 
 def _holds(world: World, shape: Shape, floor: Floor) -> bool:

@@ -34,9 +34,9 @@ def enqueue(world: World, waiter: Waiter) -> None:
         world.touch(waiter.reservation)
     else:
         standing = quotas.standing(world, shape, tenant)
-        shape.queued.add(waiter, tenant, lengths(waiter)[1], waiter.order, standing)
+        if shape.queued.add(waiter, tenant, lengths(waiter)[1], waiter.order, standing):
+            world.touch("serve")
         world.backlog[shape] = None
-        world.touch("serve")
     world.touch(waiter)
     world.soon(shape)
 
