@@ -1,6 +1,6 @@
 """Times the calendar's index: against slot and retry, as bookings grow, and on the path of a lease.
 
-python -m benchmarks.calendar_index [query] [growth] [leases]
+python -m benchmarks.calendar_index [query] [growth] [leases] [queue]
 """
 
 import random
@@ -22,6 +22,7 @@ WEEK = 7 * 86400.0
 FULL = 0.8
 LAYOUTS = ("queue", "reservations", "level")
 QUERIES = 200
+TURNS = 40
 ROUNDS = 5
 
 
@@ -185,31 +186,37 @@ def leases(pods: int) -> None:
     print(f"{pods:,} pods: release and book {booked:.0f} µs; with a search for the node {placed:.0f} µs")
 
 
-def queue(waiters: int) -> None:
-    """Equal jobs of different holders wait for 100 seats, and one seat after another falls free."""
-    calendar = Calendar()
+def long_queue(waiters: int, widths: Sequence[int], durations: Sequence[float]) -> Callable[[], None]:
+    """Jobs of different holders wait for a pool of 100 seats. Each call ends the oldest and queues another."""
+    rng, calendar = random.Random(1), Calendar()
     for node in range(10):
         calendar.set_node(str(node), {"cpu": 10})
+    calendar.set_node("pool", {"instances": 100})
+    instance = Group(1, {"instances": 1}, frozenset({"pool"}))
     backfill, keys, clock = Backfill(calendar), count(), count()
 
     def submit(now: float) -> None:
-        backfill.submit(Job(key := next(keys), (Group(1, {"cpu": 1}),), 3600, str(key)), now)
+        demand = (Group(rng.choice(widths), {"cpu": 1}), instance)
+        backfill.submit(Job(key := next(keys), demand, rng.choice(durations), str(key)), now)
 
     def turn_over() -> None:
         calendar.release(running.pop(0))
         now = next(clock) / 100
         running.extend(key for key, _ in backfill.start_due(now))
-        assert len(running) == 100
         submit(now)
 
     for _ in range(100 + waiters):
         submit(0)
     running = [key for key, _ in backfill.start_due(0)]
-    (each,) = microseconds([turn_over] * QUERIES)
-    print(f"{waiters:,} waiters: release, start the next and promise a newcomer {each:.0f} µs")
+    return turn_over
 
 
-PARTS = ("query", "growth", "leases")
+def as_the_queue_grows(name: str, widths: Sequence[int], durations: Sequence[float]) -> None:
+    few, many = microseconds(*([long_queue(n, widths, durations)] * TURNS for n in (1000, 10_000)))
+    print(f"{name}: {few:.0f} µs with 1,000 waiters, {many:.0f} µs with 10,000: {many / few:.2f}x")
+
+
+PARTS = ("query", "growth", "leases", "queue")
 
 
 @click.command(help=__doc__)
@@ -227,8 +234,11 @@ def main(parts: tuple[str, ...]) -> None:
     if "leases" in parts:
         for pods in (1000, 10_000, 100_000):
             leases(pods)
-        for waiters in (100, 1000, 10_000):
-            queue(waiters)
+    if "queue" in parts:
+        print("Release, start the next and promise a newcomer")
+        as_the_queue_grows("equal pods", [1], [3600])
+        as_the_queue_grows("gangs of 1 to 4, of four durations", [1, 2, 4], [60, 600, 1800, 3600])
+        as_the_queue_grows("pods, each of its own duration", [1], range(60, 3600))
 
 
 if __name__ == "__main__":

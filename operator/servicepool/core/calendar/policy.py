@@ -17,7 +17,7 @@ _BACKLOG_SLACK = 2.5
 _MOST_SLACK = 8.0
 _WIDTH_WEIGHT = 3
 _WIDE = 0.03
-_PATIENCE = 12.0
+_PATIENCE = 5.0
 _LEARNING = 0.25
 _TRUST = 0.75  # in a holder's past runs, against what it asks for now
 
@@ -82,7 +82,8 @@ class Policy:
         return waiter.share >= _WIDE and any(group.count > 1 for group in waiter.job.demand)
 
     def is_overdue(self, waiter: Waiter, now: float) -> bool:
-        return (now - waiter.since) * waiter.share >= _PATIENCE * self.expected_run(waiter.job)
+        weight = waiter.share * sqrt(waiter.share)
+        return (now - waiter.since) * weight >= _PATIENCE * self.expected_run(waiter.job)
 
 
 def _remember(by_holder: dict[str, float], holder: str, value: float) -> None:
