@@ -13,7 +13,7 @@ import harness
 from harness.layout import REPOSITORY
 from harness.outsider import outsider
 
-INSTANCES = 12
+INSTANCES = 4
 PAIRS = (("Client", "http.client"), ("Client", "httpx"), ("AsyncClient", "aiohttp"))
 
 

@@ -20,7 +20,7 @@ from servicepool.client.discovery import trusting
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
 
-PAUSE = 0.04  # for the last lease's writes to end
+PAUSE = 0.1  # for the last lease's writes to end, and an earlier one's reset
 WARM_UP = 5
 
 

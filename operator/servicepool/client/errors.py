@@ -68,6 +68,7 @@ _BY_CODE: dict[str, type[ServicePoolError]] = {
     "Forbidden": Forbidden,
     "NotFound": NotFound,
     "PoolNotFound": NotFound,
+    "ReservationNotFound": NotFound,
     "Refused": Refused,
     "KeyReused": Refused,
     "LeaseOver": LeaseLost,
