@@ -61,16 +61,16 @@ def empty(cluster: Cluster) -> Calendar:
 
 
 def fill(
-    cluster: Cluster, layout: str, jobs: Iterator[tuple[Group, float]], span: float
+    cluster: Cluster, layout: str, jobs: Iterator[tuple[Group, float]], span: float, most: float = inf
 ) -> tuple[Calendar, list[Booking]]:
-    """Books jobs within the span until they take 80% of its CPU.
+    """Books jobs within the span until they take 80% of its CPU, or there are `most`.
 
     A queue books each job as early as it can. Reservations each ask for a random time, and take any nodes
     that are free then. Level bookings keep every hour equally full, and leave the same nodes idle throughout.
     """
     rng, calendar, bookings = random.Random(0), empty(cluster), list[Booking]()
     cpu, filled = sum(cluster.capacity(node)["cpu"] for node in range(NODES)), 0.0
-    while filled < span:
+    while filled < span and len(bookings) < most:
         group, duration = next(jobs)
         wanted = {"queue": 0, "reservations": rng.uniform(0, span - duration), "level": filled}[layout]
         prefer = (lambda _: rng.random()) if layout == "reservations" else None
@@ -149,14 +149,14 @@ def query_and_book(calendar: Calendar, group: Group, duration: float) -> None:
 
 
 def as_bookings_grow(cluster: Cluster, layout: str) -> None:
-    """Ten times the jobs fill ten times the span. Large reservations are refused, so more are booked."""
+    """Ten times the jobs fill ten times the span."""
     queries = list(islice(requests(cluster, 2, 64, 86400), QUERIES))
     cpu = sum(cluster.capacity(node)["cpu"] for node in range(NODES))
     calendars = []
     for size in (1000, 10_000):
         jobs = islice(requests(cluster, 1, 64, 86400), size)
         work = sum(group.count * group.resources["cpu"] * duration for group, duration in jobs)
-        calendars.append(fill(cluster, layout, requests(cluster, 1, 64, 86400), work / cpu / FULL))
+        calendars.append(fill(cluster, layout, requests(cluster, 1, 64, 86400), work / cpu / FULL, size))
     few, many = microseconds(*([partial(query_and_book, c, *ask) for ask in queries] for c, _ in calendars))
     print(
         f"{cluster.name}, {layout}: {few:.0f} µs at {len(calendars[0][1]):,} bookings, "
@@ -187,7 +187,7 @@ def leases(pods: int) -> None:
 
 
 def long_queue(waiters: int, widths: Sequence[int], durations: Sequence[float]) -> Callable[[], None]:
-    """Jobs of different holders wait for a pool of 100 seats. Each call ends the oldest and queues another."""
+    """Jobs of different holders wait for 100 seats. Each call ends the oldest and queues another."""
     rng, calendar = random.Random(1), Calendar()
     for node in range(10):
         calendar.set_node(str(node), {"cpu": 10})
