@@ -180,7 +180,7 @@ def test_a_large_job_gives_way_to_small_ones_but_a_reservation_does_not():
     assert len(started(backfill, 0)) == 4
     backfill.submit(Job("large", pods(4), 100), 0)
     assert 10 < backfill.promised("large") <= 10 + 8 * 100
-    backfill.submit(Job("reserved", pods(4), 100, not_before=5), 0)
+    backfill.submit(Job("reserved", pods(4), 50, not_before=5), 0)
     assert backfill.promised("reserved") == 10
 
 
