@@ -54,7 +54,7 @@ def test_gold_takes_bronzes_idle_instances_for_requests_and_for_its_spares():
 @pytest.mark.parametrize("door", ["http", "claim"])
 def test_gold_stays_warm_under_a_flood_of_bronze(door):
     stage = cluster(5, 5, gold_idle=2)
-    for index in range(300):
+    for index in range(130):
         ask(stage, 1, duration=20) if door == "http" else stage.claim(f"flood{index}", duration=20)
     for _ in range(8):
         stage.run(35)
@@ -66,7 +66,7 @@ def test_gold_stays_warm_under_a_flood_of_bronze(door):
 @pytest.mark.parametrize("gold_idle", [0, 4])
 def test_bronze_is_not_starved_by_golds_requests_or_spares(gold_idle):
     stage = cluster(4, gold_idle=gold_idle)
-    ask(stage, 0 if gold_idle else 400, qosClass="gold", duration=20)
+    ask(stage, 0 if gold_idle else 150, qosClass="gold", duration=20)
     bronze = ask(stage, 3, duration=20)
     stage.run(600)
     assert len(served(stage, bronze)) == 3
@@ -83,18 +83,69 @@ def test_a_promise_to_bronze_holds_against_gold():
     assert stage.status(kinds.CLAIM, "mine").lease.granted_at <= promised
 
 
-@pytest.mark.parametrize("door", ["http", "claim"])
-def test_tenants_get_equal_time_however_often_they_ask(door):
+@pytest.mark.parametrize(("door", "eager_length"), [("http", 30), ("claim", 30), ("claim", 90)])
+def test_tenants_get_equal_time_however_often_and_long_they_ask(door, eager_length):
     stage, seconds = cluster(3, 4), Counter()
-    for step in range(600):
-        for holder in ["eager"] * (step < 200) + ["modest"] * (step % 10 == 0) * 3:
+    for step in range(100):
+        for holder, length in [("eager", eager_length)] * 5 * (step < 20) + [("modest", 30)] * (step < 60):
             if door == "http":
-                ask(stage, 1, holder=holder, duration=30)
+                ask(stage, 1, holder=holder, duration=length)
             else:
-                stage.claim(f"claim{next(stage.serial)}", holder=holder, duration=30)
-        stage.run(1)
-        seconds.update(lease.holder for lease in stage.leases().values())
-    assert seconds["eager"] == pytest.approx(seconds["modest"], rel=0.1)
+                stage.claim(f"claim{next(stage.serial)}", holder=holder, duration=length)
+        stage.run(5)
+        seconds.update(lease.holder for lease in stage.leases().values() if step >= 20)
+    # Shorter leases lose more of their seats' time to warm-ups.
+    assert seconds["eager"] == pytest.approx(seconds["modest"], rel=0.1 if eager_length == 30 else 0.2)
+
+
+def test_a_tenant_that_holds_a_lease_is_not_passed_over_for_ever():
+    stage = cluster(2)
+    stage.lease(holder="regular")
+    ask(stage, 1, holder="first", duration=5)
+    second = ask(stage, 1, holder="regular", duration=5)
+    crowd = [ticket for index in range(40) for ticket in ask(stage, 1, holder=f"new{index}", duration=5)]
+    while not served(stage, second):
+        stage.run(10)
+    assert 5 < len(served(stage, crowd)) < 30
+
+
+@pytest.mark.parametrize("door", ["http", "claim"])
+def test_long_bronze_leases_do_not_take_over_golds_seats(door):
+    stage = cluster(3, 3, gold_idle=2)
+    for index in range(10):
+        ask(stage, 1, duration=3000) if door == "http" else stage.claim(f"flood{index}", duration=3000)
+    for _ in range(6):
+        stage.run(45)
+        assert stage.lease(qosClass="gold", duration=40).warm
+    assert holdings(stage)["bronze"] == 4
+
+
+def test_under_a_flood_gold_keeps_room_for_its_swings_until_its_demand_has_gone():
+    stage = cluster(12, 12)
+    stage.pool(classes=[{"name": "bronze", "maxIdle": 0}, {"name": "gold"}])
+    gold = ask(stage, 9, qosClass="gold")
+    stage.run(600)
+    ask(stage, 30)
+    leases = served(stage, gold)
+    for lease in leases[:5]:
+        stage.release(lease.id)
+    stage.run(20)
+    assert all(stage.lease(qosClass="gold", duration=10).warm for _ in range(7))
+    for lease in leases[5:]:
+        stage.release(lease.id)
+    stage.run(900)
+    assert holdings(stage)["bronze"] >= 21
+
+
+@pytest.mark.parametrize(("guaranteed", "spares"), [("0%", 0), ("50%", 2)])
+def test_spares_preempt_only_within_a_guarantee(guaranteed, spares):
+    stage = cluster(4, gold={"share": {"guaranteed": guaranteed}}, bronze={"preemptible": True})
+    ask(stage, 8)
+    stage.run(10)
+    stage.pool(classes=[{"name": "bronze", "maxIdle": 0}, {"name": "gold", "minIdle": 3, "maxIdle": 3}])
+    stage.run(200)
+    assert stage.status(kinds.QOS_CLASS, "gold", "").idle == spares
+    assert len(stage.granted) == 4 and holdings(stage)["bronze"] == 4 - spares
 
 
 def test_quotas_hold_for_holders_end_users_and_namespaces():

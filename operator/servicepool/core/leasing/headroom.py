@@ -11,6 +11,7 @@ from statistics import NormalDist
 _RISE, _FALL = 120.0, 300.0
 """Time constants of the usual number, in seconds."""
 _WARY_FOR = 300.0
+_LEAST = 0.1
 _SKEW = 1.0  # small counts swing further up than a normal curve says
 
 
@@ -31,9 +32,13 @@ class Headroom:
         if pressed:
             self.pressed_at = now
 
+    def is_unwary(self, now: float) -> bool:
+        """Whether it has leases to keep room for, and keeps none."""
+        return (self.in_use > 0 or self.usual >= _LEAST) and now > self.pressed_at + _WARY_FOR
+
     def spares(self, warming: float, percentile: float) -> int:
         """`warming` is how many requests are expected during one warm-up."""
-        if self.seen_at > self.pressed_at + _WARY_FOR or self.usual < 0.1:
+        if self.seen_at > self.pressed_at + _WARY_FOR or self.usual < _LEAST:
             return 0
         busy = self.usual + warming
         level = busy + NormalDist().inv_cdf(percentile / 100) * sqrt(busy) + _SKEW

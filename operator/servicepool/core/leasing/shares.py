@@ -11,6 +11,7 @@ from servicepool.core.leasing.world import World
 
 ROUNDING = 1e-6
 _MEASURE_EVERY = 1.0
+_CROWDED = 70.0
 
 
 def share_node(tier: Class) -> str:
@@ -96,9 +97,20 @@ def rivals(world: World, shape: Shape) -> Iterator[Shape]:
 
 def is_pressed(world: World, shape: Shape) -> bool:
     """Whether a lower class waits for whatever this shape lets go of."""
-    return any(other.priority < shape.priority for other in world.backlog) and any(
-        rival.queued and rival.priority < shape.priority for rival in rivals(world, shape)
-    )
+    if all(other.priority >= shape.priority for other in world.backlog):
+        return False
+    lower = [rival for rival in rivals(world, shape) if rival.queued and rival.priority < shape.priority]
+    # On a cluster with room, a request is queued for an instant only.
+    stuck = any(next(iter(rival.queued)).arrived < world.now - 1 for rival in lower)
+    return stuck or (bool(lower) and is_crowded(world))
+
+
+def is_crowded(world: World) -> bool:
+    """Whether what is held and awaited comes near the capacity."""
+    total = sum((held(tier) for tier in world.classes.values()), Counter[str]())
+    for shape in world.backlog:
+        total += size(shape.usable, len(shape.queued))
+    return percent(world, total) >= _CROWDED
 
 
 def outranks(world: World, first: Shape, second: Shape) -> bool:

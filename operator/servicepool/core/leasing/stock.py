@@ -58,6 +58,12 @@ def _gives_way_to_burst(world: World, shape: Shape) -> bool:
 
 def refill_ahead_of(world: World, lower: Shape) -> None:
     """Spares of higher classes get freed capacity before this shape's waiters do."""
+    higher = (tier for tier in world.classes.values() if tier.spec.priority > lower.priority)
+    unwary = [shape for tier in higher for shape in tier.shapes if shape.headroom.is_unwary(world.now)]
+    if unwary and shares.is_crowded(world):
+        world.understocked.update(dict.fromkeys(unwary))  # or a flood takes their headroom as it begins
+        for shape in unwary:
+            world.soon(shape)
     for shape in sorted(world.understocked, key=lambda shape: -shape.priority):
         if shape.pool and shape.pool.spec and not shape.queued and shares.outranks(world, shape, lower):
             if shape.sizer:
