@@ -95,6 +95,12 @@ def test_an_excerpt_can_be_sped_up_and_scored_whole(trace):
     assert "Scored 300 of 300 requests" in result.stdout
 
 
+def test_scoring_the_whole_trace_starts_with_one_instance_warm(tmp_path):
+    (tmp_path / "two.csv").write_text("time_s\n0\n0.1\n")
+    result = json.loads(run(tmp_path / "two.csv", "--warmup", "5s", "--whole", "--json").stdout)
+    assert (result["requests"], result["served_warm"]) == (2, 0.5)
+
+
 def test_one_request_at_time_zero_is_a_miss_for_every_rule(tmp_path):
     (tmp_path / "one.csv").write_text("time_s\n0\n")
     output = run(tmp_path / "one.csv", "--compare", "--plot", tmp_path / "out.svg").stdout

@@ -58,11 +58,13 @@ _OUTPUT: dict[str, Any] = {"type": click.Path(dir_okay=False, path_type=Path), "
 @click.option("--curve", is_flag=True, help="Add the cost of other percentiles.")
 @click.option("--plot", help="Draw demand, target, misses and the curve (PNG, SVG or PDF).", **_OUTPUT)
 @click.option("--targets", help="Write time_s,target at each change.", **_OUTPUT)
-@click.option("--whole", is_flag=True, help="Score the whole trace, not its second half.")
+@click.option(
+    "--whole", is_flag=True, help="Score every request to a new pool, as replay does, not the second half."
+)
 @click.option("--skip", default=0, type=click.IntRange(0), help="Leave out this many requests at the start.")
 @click.option("--limit", type=click.IntRange(1), help="Use only this many requests.")
 @click.option(
-    "--speed", default=1.0, type=click.FloatRange(0.01, 1e6), callback=_finite, help="Speed the trace up."
+    "--speed", default=1.0, type=click.FloatRange(0.01, 1e6), callback=_finite, help="Divide times by this."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 def command(
@@ -94,9 +96,9 @@ def command(
         raise click.UsageError(f"the output would overwrite the trace, {trace}")
     try:
         arrivals = read_arrivals(trace)
-        if live := (skip, limit, speed) != (0, None, 1):
+        if cut := (skip, limit, speed) != (0, None, 1):
             arrivals = excerpt(arrivals, skip=skip, limit=limit, speed=speed)
-        scenario = set_scene(arrivals, warmup=warmup, wait=wait, whole=whole, live=live)
+        scenario = set_scene(arrivals, warmup=warmup, wait=wait, whole=whole, live=whole or cut)
         studies = {}
         with Console(stderr=True).status("") as status:
             for each in sorted({percentile, *(CURVE_PERCENTILES if curve or plot else ())}):

@@ -43,7 +43,7 @@ def test_a_surge_to_a_level_never_seen_is_followed_within_minutes():
     assert np.mean(score.waits[scenario.arrivals > DAY + 240] == 0) >= 0.95
 
 
-@pytest.mark.parametrize(("period", "cycles"), [(900, 40), (HOUR, 30), (DAY, 12)])
+@pytest.mark.parametrize(("period", "cycles"), [(900, 40), (1800, 30), (HOUR, 30), (DAY, 12)])
 def test_a_cron_burst_is_met_just_in_time(period, cycles):
     _, targets, score = simulate([cycle * period + 437 for cycle in range(cycles) for _ in range(30)], 60)
     assert score.attainment >= 0.95

@@ -102,6 +102,14 @@ def test_a_restored_sizer_carries_on_after_any_gap(gap):
     assert (after.warmup, after.attainment) == (60, 1)
 
 
+def test_a_restored_sizer_plans_as_the_original_would_have():
+    sizer = busy_sizer()
+    restored = restore(sizer.checkpoint(), LATER)
+    times = poisson(1, 2 * HOUR, 3 * HOUR)
+    original, copy = ([plan.target for plan in play(each, times, 3 * HOUR)] for each in (sizer, restored))
+    assert np.abs(np.subtract(original, copy)).mean() <= 0.03 * np.mean(original)
+
+
 def test_a_restored_sizer_expects_the_next_cron_burst():
     sizer = new_sizer()
     play(sizer, [hour * HOUR + 900 for hour in range(12) for _ in range(20)], 12 * HOUR)

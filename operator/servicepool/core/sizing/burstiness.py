@@ -10,10 +10,11 @@ from servicepool.core.sizing.journal import Review, Sample
 from servicepool.core.sizing.rhythm import DAY
 from servicepool.core.sizing.vectors import Floats
 
-PRICES = 0.25 * 2 ** (np.arange(52) / 2)
+RUNG = math.sqrt(2)
+PRICES = 0.25 * RUNG ** np.arange(52)
 """What one miss may be worth, in idle instance-seconds."""
 CANCEL_GAP = 3
-"""A spare is cancelled only if it is not worth keeping even this many prices higher."""
+"""A spare is cancelled only if it is not worth keeping even at a price this many rungs higher."""
 
 _PRIOR_REQUESTS = 40.0
 _REMEMBERED_REQUESTS = 10_000
@@ -42,14 +43,14 @@ class Burstiness:
         self.crowds_seen: Floats = np.zeros(2)
         """The most requests in one lead time: in about the last week, and the last month."""
 
-    def levels(self, graded: int, lead: float, price: int) -> tuple[int, int]:
+    def levels(self, graded: int, lead: float, price: float) -> tuple[int, int]:
         """The target and the ceiling: each minimises idle time plus the price of the misses."""
         table = crowds(graded)
         missed = table.bands @ (self.explained / self.forecast) @ table.missed * (table.mean / lead)
         most = self._most(table.mean)
         target, ceiling = (
-            int(min(table.levels[(table.idle + PRICES[rung] * missed).argmin()], most))
-            for rung in (price, price + CANCEL_GAP)
+            int(min(table.levels[(table.idle + worth * missed).argmin()], most))
+            for worth in (price, price * RUNG**CANCEL_GAP)
         )
         return target, ceiling
 

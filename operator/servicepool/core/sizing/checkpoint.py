@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 _HEADER = b"sizer"
-_VERSION = 2  # raise it whenever a saved attribute changes its shape or meaning
+_VERSION = 3  # raise it whenever a saved attribute changes its shape or meaning
 
 
 def pack(root: object) -> bytes:

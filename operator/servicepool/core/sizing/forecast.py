@@ -16,6 +16,7 @@ _SURGE_SCALES, _SURGE_BASE = (0, 1, 2), 4
 _TREND_PAIRS = ((3, 4), (4, 5), (2, 4))
 _RHYTHM_SCALES = (5, 6)
 _SURGE_SIGMAS = 2.5
+_LEAST_HEED = 0.25
 _PREDICTORS = len(_SCALES) + 1 + 2 * len(_TREND_PAIRS) + 2 * (1 + len(_RHYTHM_SCALES)) + len(PERIODS)
 
 _TIME_CONSTANTS = np.array(_SCALES, float)
@@ -67,7 +68,9 @@ class Forecast:
 
     def calm_for(self, now: float, lead: float, longest: float, mean: float) -> float:
         """How long until a recurring burst comes into view."""
-        return self.recurrence.calm_for(now + lead, longest, self.blend.weights[-len(PERIODS) :], mean + 0.05)
+        # A period whose bursts were always slept through could never earn a weight.
+        weights = np.maximum(self.blend.weights[-len(PERIODS) :], _LEAST_HEED)
+        return self.recurrence.calm_for(now + lead, longest, weights, mean + 0.05)
 
     def learn(self, review: Review) -> None:
         start, end, lead = review.start, review.end, review.lead

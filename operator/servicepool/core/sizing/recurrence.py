@@ -7,7 +7,7 @@ import numpy as np
 from servicepool.core.sizing.rhythm import DAY
 from servicepool.core.sizing.vectors import Floats, Ints
 
-PERIODS = np.array([600, 900, 3600, 7200, 10_800, 14_400, 21_600, DAY])
+PERIODS = np.array([600, 900, 1800, 3600, 7200, 10_800, 14_400, 21_600, DAY])
 
 _CELL = 10
 _REMEMBERED_PERIODS = 3

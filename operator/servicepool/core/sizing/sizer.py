@@ -67,8 +67,7 @@ class Sizer:
         self._served += 1 - self._served / _ATTAINMENT_REQUESTS
         self._hits += hit - self._hits / _ATTAINMENT_REQUESTS
         if now - waited > self._excused_until:
-            self._price.served += 1
-            self._price.missed += not hit
+            self._price.count(hit)
 
     def warmed(self, seconds: float) -> None:
         self._timings.warmup.add(seconds)
@@ -121,7 +120,7 @@ class Sizer:
     def _reprice(self) -> None:
         self._lead = self._timings.lead(self._wait)
         self._schedule.suit(self._lead)
-        self._rung = self._price.choose(self._lead, self._burstiness.crowds_seen.item(0))
+        self._miss_price = self._price.choose(self._lead, self._burstiness.crowds_seen.item(0))
         self._levels.clear()
 
     def _step(self, clock: float) -> None:
@@ -167,7 +166,7 @@ class Sizer:
     def _decide(self, mean: float) -> Plan:
         graded = grade(mean)
         if graded not in self._levels:
-            self._levels[graded] = self._burstiness.levels(graded, self._lead, self._rung)
+            self._levels[graded] = self._burstiness.levels(graded, self._lead, self._miss_price)
         target, ceiling = self._levels[graded]
         if self._timings.starts_within(self._wait):
             target = ceiling = 0
