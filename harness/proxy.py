@@ -65,7 +65,7 @@ class Proxy:
 
         async def exchange() -> web.StreamResponse:
             try:
-                async with session.request(method, url, data=body, headers=headers) as answer:
+                async with session.request(method, url, data=body or None, headers=headers) as answer:
                     if watch and answer.ok:
                         return await self._stream(request, answer)
                     content = await answer.read()
