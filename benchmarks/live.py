@@ -53,7 +53,7 @@ def play(cluster: Cluster, namespace: str, trace: list[str], delay: float, wait:
     print(f"{live['arrivals']} arrivals; {fresh} holders found a fresh calculator")
     print(f"Served warm: {live['warmShare']:.1%}, with a warm-up of {warmup:g} s. Waits: {waits}")
     simulated = servicepool("simulate", "pool", *trace, "--whole", f"--warmup={warmup}s", f"--wait={wait}")
-    print(f"In the simulator: {simulated}")
+    print(f"In the simulator: {simulated['served_warm']:.1%} served warm")
 
 
 def main() -> None:

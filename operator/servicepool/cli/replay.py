@@ -21,7 +21,7 @@ from servicepool.cli.output import fields, note, show, span
 from servicepool.cli.probe import Probe
 from servicepool.client import errors
 from servicepool.client.asynchronous import AsyncClient
-from servicepool.simulate.arrivals import Arrival, TraceError, read_arrivals
+from servicepool.simulate.arrivals import Arrival, TraceError, excerpt, read_arrivals
 
 _FATAL = (errors.ConfigurationError, errors.InvalidRequest, errors.NotFound, errors.Forbidden)
 _MOST_HOLDERS = 1000
@@ -182,12 +182,10 @@ def replay(
 
 def _schedule(trace: Path, skip: int, limit: int | None, speed: float, max_hold: float) -> list[Arrival]:
     try:
-        everything = read_arrivals(trace)
+        chosen = excerpt(read_arrivals(trace), skip=skip, limit=limit, speed=speed)
     except TraceError as error:
         raise errors.InvalidRequest(str(error)) from error
-    if not (chosen := everything[skip:][:limit]):
-        raise click.BadParameter(f"the trace has only {len(everything)} arrivals", param_hint="--skip")
-    return [Arrival((at - chosen[0].time) / speed, min(hold / speed, max_hold)) for at, hold in chosen]
+    return [Arrival(at, min(hold, max_hold)) for at, hold in chosen]
 
 
 def _allow_open_files(count: int) -> None:
