@@ -12,6 +12,7 @@ import pytest
 import servicepool
 from servicepool import AsyncClient, Client
 from servicepool.api.http import problem
+from servicepool.api.spelling import format_time
 from tests.client.stand_in import HANG, HANG_UP
 from tests.e2e.support.kube import eventually
 
@@ -109,6 +110,17 @@ def test_a_refused_renewal_takes_what_is_left_and_tells_the_holder(server, clien
     with client.lease("pool", duration=2, heartbeat=None, on_renewal_error=refusals.put) as lease:
         assert refusals.get(timeout=30) is lease.renewal_error
         assert lease.expires_at == pytest.approx(latest, abs=60)
+
+
+def test_a_notice_of_preemption_reaches_the_holder_once(server, client):
+    notices, end = queue.SimpleQueue(), int(time.time()) + 600
+    with client.lease("pool", on_preempted=notices.put) as lease:
+        assert not lease.preempted
+        server.leases[lease.id] |= {"preempted": True, "expiresAt": format_time(end)}
+        lease.refresh()
+        assert notices.get(timeout=30) == end == lease.expires_at and lease.preempted
+        lease.refresh()
+    assert notices.empty()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGINT, None])

@@ -1,10 +1,12 @@
 """QoS classes on a full cluster: who goes first, who may ask, what is taken back, and what an edit does."""
 
+import queue
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from servicepool import Client
 from servicepool.api import kinds
 from servicepool.api.spelling import format_time
 from tests.e2e.support.kube import checked, condition, eventually, manifest, moment, phase, shell, throughout
@@ -230,6 +232,21 @@ def test_only_a_preemptible_lease_is_taken_and_its_holder_is_told(space, slots, 
     assert api.post(renew).json()["reason"] == "Preempted"
     waits(space, "second", "NoCapacity", qosClass=gold)
     assert not bound(space)["safe"].get("preempted")
+
+
+def test_the_library_passes_the_notice_on(space, cluster, slots, qos_classes):
+    gold = qos_classes("gold", priority=100)
+    bronze = qos_classes("bronze", priority=0, preemptible=True, preemptionNotice="3s")
+    offer(space, slots(1), bronze, gold)
+    news = queue.SimpleQueue()
+    with (
+        Client(cluster.kubeconfig, namespace=space.name) as client,
+        client.lease("pool", on_behalf_of="ann", on_preempted=news.put, on_lost=news.put) as lease,
+    ):
+        assert lease.details.on_behalf_of == "ann"
+        space.claim("urgent", wait=False, qosClass=gold)
+        assert news.get(timeout=60) == lease.expires_at and lease.preempted
+        assert news.get(timeout=60).reason == "Preempted"
 
 
 def test_a_job_of_a_lower_priority_class_yields_to_a_request(space, slots):

@@ -32,7 +32,9 @@ def connect(lease_id: str, port: str | None, member: int, local_port: int) -> No
     It sends the lease's heartbeats meanwhile. It neither renews nor releases the lease.
     """
     endings: queue.SimpleQueue[LeaseLost] = queue.SimpleQueue()
-    lease = arguments.open_client().attach(lease_id, auto_renew=False, on_lost=endings.put)
+    lease = arguments.open_client().attach(
+        lease_id, auto_renew=False, on_lost=endings.put, on_preempted=_give_notice
+    )
     with lease.forward(port, member, local_port=local_port) as (host, number):
         pod = lease.endpoint.members[member].name
         show({"id": lease.id, "host": host, "port": number, "member": pod}, f"{host}:{number}")
@@ -62,6 +64,7 @@ def run(pool: str, words: tuple[str, ...], **request: Any) -> None:
     with ExitStack() as stack:
         with wait_progress(pool) as on_wait:
             request |= {"on_wait": on_wait, "on_lost": endings.put, "on_renewal_error": warn}
+            request["on_preempted"] = _give_notice
             lease = stack.enter_context(client.lease(pool, **arguments.given(request)))
         try:
             child = subprocess.Popen(words, env=os.environ | _variables(lease, stack))
@@ -70,6 +73,10 @@ def run(pool: str, words: tuple[str, ...], **request: Any) -> None:
             sys.exit(_CANNOT_RUN)
         code = _supervise(child, endings)
     sys.exit(code)
+
+
+def _give_notice(end: float) -> None:
+    note(f"Warning: the lease is preempted, and ends {when(end)}. Save your work.")
 
 
 def _variables(lease: Lease, stack: ExitStack) -> dict[str, str]:

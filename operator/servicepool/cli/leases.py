@@ -101,7 +101,8 @@ def _instance_row(instance: http.InstanceSummary) -> tuple[object, ...]:
 
 def _lease_row(lease: http.Lease) -> tuple[object, ...]:
     labels = ",".join(f"{key}={value}" for key, value in (lease.labels or {}).items()) or None
-    return lease.id, lease.pool, lease.qos_class, from_now(lease.expires_at), labels, lease.endpoint.address
+    expires = from_now(lease.expires_at) + (" (preempted)" if lease.preempted else "")
+    return lease.id, lease.pool, lease.qos_class, expires, labels, lease.endpoint.address
 
 
 @click.command()

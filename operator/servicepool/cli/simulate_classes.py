@@ -60,7 +60,8 @@ def command(files: tuple[Path, ...], path: Path, nodes: int | None, seed: int, a
 
 
 def _describe(play: "Play", report: "Report") -> list[str]:
-    rows, remarks = [("class", *_HEADINGS)], []
+    rows: list[tuple[str, ...]] = [("class", *_HEADINGS)]
+    remarks = []
     for name, figures in report.classes.items():
         rows.append((name, *_cells(figures)))
         own = [pair for pair in zip(play.streams, report.loads, strict=True) if pair[0].qos_class == name]

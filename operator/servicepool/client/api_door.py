@@ -31,6 +31,7 @@ _GRANT_TIME = 60.0
 """How long a grant may take once an instance is found: hooks are called, and perhaps on several."""
 _LEAST_PATIENCE = 2.0
 _WATCH_INTERVAL = 10.0
+_NOTICE_INTERVAL = 2.0  # time before a notice of preemption is seen is time lost to saving work
 _PROGRESS_INTERVAL = 2.0
 
 
@@ -114,7 +115,7 @@ class ApiDoor:
 
     async def watch(self, lease: Lease, on_change: Callable[[Lease], None]) -> NoReturn:
         while True:
-            await asyncio.sleep(_WATCH_INTERVAL)
+            await asyncio.sleep(_NOTICE_INTERVAL if lease.preemptible else _WATCH_INTERVAL)
             on_change(await self.refresh(lease))
 
     async def renew(self, lease: Lease | str, duration: float | None) -> Lease:

@@ -34,6 +34,8 @@ class KeepOptions(TypedDict, total=False):
     auto_renew: bool
     """Whether a lease that is kept alive is also renewed; True by default."""
     on_lost: Callable[[LeaseLost], object] | None
+    on_preempted: Callable[[float], object] | None
+    """Gets the time at which a preempted lease will end."""
     on_renewal_error: Callable[[ServicePoolError], object] | None
 
 
@@ -118,11 +120,18 @@ class AsyncClient:
         def warn(error: ServicePoolError) -> None:
             log.warning("the lease %s cannot be renewed: %s", granted.id, error)
 
+        def warn_of_end(end: float) -> None:
+            log.warning("the lease %s is preempted, and ends at %s", granted.id, format_time(end))
+
         keeper = Keeper(self._session, granted)
         lease = AsyncLease(keeper, waited, self)
         keeper.on_refusal.append(options.get("on_renewal_error") or warn)
+        keeper.on_notice.append(options.get("on_preempted") or warn_of_end)
+        if granted.preempted:
+            keeper.give_notice()
         if on_lost := options.get("on_lost"):
             keeper.on_over.append(on_lost)
+        if on_lost or options.get("on_preempted"):
             keeper.watch()
         if keep_alive:
             keeper.keep(options.get("auto_renew", True))

@@ -33,12 +33,14 @@ def _blocking(
 def _off_the_loop(options: _Options) -> _Options:
     """These callbacks get a thread each, so that they may block and use the client."""
 
-    def in_thread(callback: Callable[[Any], object], error: Exception) -> None:
-        threading.Thread(target=callback, args=(error,), daemon=True).start()
+    def in_thread(callback: Callable[[Any], object], news: object) -> None:
+        threading.Thread(target=callback, args=(news,), daemon=True).start()
 
     given: dict[str, Any] = dict(options)
     moved = {
-        name: partial(in_thread, given[name]) for name in ("on_lost", "on_renewal_error") if given.get(name)
+        name: partial(in_thread, given[name])
+        for name in ("on_lost", "on_preempted", "on_renewal_error")
+        if given.get(name)
     }
     return cast(_Options, given | moved)
 

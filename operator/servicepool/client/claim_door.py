@@ -294,7 +294,8 @@ def _updated(lease: Lease, claim: Json) -> Lease:
     """A claim may still be Pending just after its lease was granted."""
     if claim.get("status", {}).get("phase", "Pending") == "Pending":
         return lease
-    return lease.but(expires_at=_held_by(claim).expires_at)
+    held = _held_by(claim)
+    return lease.but(expires_at=held.expires_at, preempted=held.preempted)
 
 
 def _is_finished(claim: Json) -> bool:

@@ -25,6 +25,7 @@ class Keeper:
         self.refusal: ServicePoolError | None = None
         self.on_over: list[Callable[[LeaseLost], object]] = []
         self.on_refusal: list[Callable[[ServicePoolError], object]] = []
+        self.on_notice: list[Callable[[float], object]] = []
         self._term = lease.expires_at - lease.granted_at
         self._duties: dict[str, asyncio.Task[None]] = {}
 
@@ -77,7 +78,15 @@ class Keeper:
         self.check()
 
     def _update(self, lease: Lease) -> None:
-        self.lease = self.lease.but(expires_at=lease.expires_at)
+        warned = self.lease.preempted
+        if warned and not lease.preempted:
+            return  # an answer from before the notice
+        self.lease = self.lease.but(expires_at=lease.expires_at, preempted=lease.preempted)
+        if lease.preempted and not warned:
+            self.give_notice()
+
+    def give_notice(self) -> None:
+        self._tell(self.on_notice, self.lease.expires_at)
 
     def _left(self) -> float:
         return self.lease.expires_at - self.session.clock.now()
@@ -113,7 +122,7 @@ class Keeper:
         if self._left() < 0:
             cause = f"; it could not be renewed: {self.refusal}" if self.refusal else ""
             message = f"the lease {self.lease.id} expired at {format_time(self.lease.expires_at)}{cause}"
-            raise LeaseLost(message, reason="Expired")
+            raise LeaseLost(message, reason="Preempted" if self.lease.preempted else "Expired")
 
     async def _renew_early(self) -> None:
         # What stood in the way of the last renewal may be gone later.

@@ -49,6 +49,11 @@ class LeaseFacts:
         return self._keeper.lease.expires_at
 
     @property
+    def preempted(self) -> bool:
+        """Whether notice has been given: the lease ends at `expires_at`, and cannot be renewed."""
+        return bool(self._keeper.lease.preempted)
+
+    @property
     def lost(self) -> LeaseLost | None:
         """Why the lease is over, once that is known."""
         return self._keeper.over

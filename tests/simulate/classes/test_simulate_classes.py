@@ -106,6 +106,12 @@ def test_a_seed_repeats_a_run(simulate):
         ("manifests", "containers", "pods", "spec.containers"),
         ("manifests", "{name: pool}", "{name: pool", "objects.yaml: not readable as YAML"),
         ("manifests", "kind: ServicePool", "", "has no kind"),
+        (
+            "manifests",
+            "kind: QoSClass",
+            "apiVersion: servicepool.io/v1alpha1\nkind: QosClass",
+            "no kind QosClass",
+        ),
         ("scenario", "cpu: 1", "cpu: many", "nodes.0.allocatable"),
         ("scenario", "qosClass: gold", "qosClass: silver", "no class silver. It offers: bronze, gold"),
         ("scenario", "pool: pool, trace", "pool: other, trace", "other is not in the manifests"),

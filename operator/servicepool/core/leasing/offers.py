@@ -16,7 +16,7 @@ from servicepool.core.leasing.world import World
 MOST_PROMISES = 100
 """For one shape. The waiters behind these have only an estimate, until they move up."""
 PATIENCE = 30.0
-"""How long a request waits before it is owed a start."""
+"""How long a line stands still before its first request is owed a start."""
 LONG_PATIENCE = 600.0
 """The same for a class that is giving its capacity back to a higher one."""
 MOST_OVERTAKEN = 20
@@ -97,7 +97,12 @@ def _needs_promise(world: World, waiter: Waiter, next_up: list[Waiter]) -> bool:
     recipe = waiter.shape.usable
     if waiter.claim or (recipe and recipe.blueprint.members > 1):
         return True
-    return waiter in next_up and world.due("offer", waiter.arrived + PATIENCE)
+    return waiter.overtaken >= MOST_OVERTAKEN or (waiter in next_up and _has_stalled(world, waiter, PATIENCE))
+
+
+def _has_stalled(world: World, waiter: Waiter, seconds: float) -> bool:
+    """Whether it has waited this long with no request of its shape starting."""
+    return world.due("offer", max(waiter.arrived, waiter.shape.started_at) + seconds)
 
 
 def _is_contended(world: World, shape: Shape, rivals: list[Shape]) -> bool:
@@ -117,11 +122,10 @@ def _fits_beside_higher_guarantees(world: World, shape: Shape) -> bool:
 def _offer_below(world: World, waiter: Waiter, higher: list[Shape]) -> Iterator[Waiter]:
     """Seats that no higher class has now. It gets theirs only if it would otherwise starve."""
     shape = waiter.shape
-    stalled_since = max(waiter.arrived, shape.started_at)
-    stalled = world.due("offer", stalled_since + PATIENCE)
+    stalled = _has_stalled(world, waiter, PATIENCE)
     starving = stalled and shares.percent(world, shares.held(shape.tier)) < STARVING
     giving_back = any(rival.queued or rival in world.understocked for rival in higher)
-    if giving_back and not starving and not world.due("offer", stalled_since + LONG_PATIENCE):
+    if giving_back and not starving and not _has_stalled(world, waiter, LONG_PATIENCE):
         return
     # Were a higher class's leases taken as they end, a class with longer leases would come to hold all.
     if _promise_beside(world, waiter, [] if starving else higher):

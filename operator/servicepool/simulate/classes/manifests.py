@@ -9,6 +9,7 @@ from pydantic import TypeAdapter
 
 from servicepool.api import kinds
 from servicepool.api.base import Json, Opaque
+from servicepool.api.names import API_VERSION
 from servicepool.api.pool import PoolSpec
 from servicepool.api.qos import CountedResourceSpec, QoSClassSpec
 from servicepool.api.record import Footprint, Recipe
@@ -19,6 +20,7 @@ from servicepool.simulate.classes import documents
 from servicepool.simulate.classes.documents import InputError
 
 _MODELS = (kinds.QOS_CLASS, kinds.COUNTED_RESOURCE, kinds.POOL, kinds.NAMESPACE)
+_LEFT_OUT = (kinds.CLAIM, kinds.RESERVATION, kinds.INSTANCE, kinds.AVAILABILITY_CHECK, kinds.RECORD)
 _LABELS = TypeAdapter(dict[str, str])
 
 
@@ -47,6 +49,9 @@ class Manifests:
                 self.add(item, source)
         elif kind in (known.name for known in _MODELS):
             self._add_object(kind, document, source)
+        elif document.get("apiVersion") == API_VERSION and kind not in (known.name for known in _LEFT_OUT):
+            known = ", ".join(known.name for known in _MODELS)
+            raise InputError(f"{source}: there is no kind {kind}; the simulator reads {known}")
         else:
             self.notes.append(f"{source}: left out a {kind}, which is not simulated.")
 
