@@ -107,7 +107,11 @@ def _planned(world: World, instance: Instance) -> None:
     if not pacing.has_its_turn(world, instance):
         return
     reserved = instance.hold is not None and isinstance(instance.hold.owner, Reservation)
-    preempting = reserved or room.displaces_expendable_pods(world, instance)
+    preempting = (
+        reserved
+        or room.displaces_expendable_pods(world, instance)
+        or room.races_placeholders(world, instance)
+    )
     instance.launch = "creating"
     world.effects.append(
         CreatePods(
@@ -273,6 +277,8 @@ def _dispose(world: World, instance: Instance) -> None:
         inventory.stand_on(world, instance, ())
         world.room_was_freed()
         shape = instance.shape
+        if shape.pool and not shape.sizer:
+            world.soon(shape)  # a deleted pool's Service and policies go with its last pod
         if instance.status.incarnations and shape.trouble and shape.trouble.reason == "PodRefused":
             shape.retry_at = min(shape.retry_at, world.now + 1)  # its pods may have freed a quota
             world.soon(shape)

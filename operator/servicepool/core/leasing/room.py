@@ -44,6 +44,19 @@ def displaces_expendable_pods(world: World, instance: Instance) -> bool:
         return bool(contested) and horizon(world.ledger.present, contested, world.now) <= world.now
 
 
+def races_placeholders(world: World, instance: Instance) -> bool:
+    """Whether pending placeholders may take its seats as they fall free, and no other pod may.
+
+    Refused for a placeholder, it would lose the seats to the next waiter, of whatever class.
+    """
+    if not any(shape.shown and shape.shown[1] for shape in world.shapes()):
+        return False
+    pending = [pod for pod in world.pods.values() if not (pod.node or pod.owner or pod.finished)]
+    nodes, present = frozenset(instance.nodes), world.ledger.present
+    with lifted(present, [instance] if pending else []):
+        return not any(_fits(present, Group(1, pod.resources, nodes)) for pod in pending)
+
+
 def _expendable(world: World, node: str) -> list[str]:
     return sorted(uid for uid in world.yielding.get(node, ()) if world.pods[uid].expendable)
 
