@@ -64,6 +64,11 @@ class Backfill:
                 started += self._start_promised(now, prefer)
         return started
 
+    def pull(self, now: float) -> None:
+        """For a caller that orders early starts by itself, and calls `start_due` only when a slot is due."""
+        with self._plan.at(now) as now:
+            self._pull(now)
+
     def promised(self, key: Hashable) -> float | None:
         waiter = self._waiters.get(key)
         return waiter.promised if waiter and waiter.promised < inf else None

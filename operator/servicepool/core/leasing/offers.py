@@ -11,7 +11,7 @@ from math import inf
 
 from servicepool.core.leasing import preemption, promises, quotas, shares, supply, waiting
 from servicepool.core.leasing.entities import Shape, Waiter
-from servicepool.core.leasing.world import World
+from servicepool.core.leasing.world import BATCH, World
 
 MOST_PROMISES = 100
 """For one shape. The waiters behind these have only an estimate, until they move up."""
@@ -28,6 +28,8 @@ _STEP = 4
 
 
 def make(world: World) -> None:
+    world.ledger.backfill.pull(world.now)
+    world.timers.set("serve", max(world.ledger.backfill.wake_at(), world.now + BATCH))
     if len(list(islice(_offers(world), _STEP))) == _STEP:
         world.timers.set("offer", world.now)  # lets the event loop breathe
 
