@@ -24,6 +24,8 @@ _UNITS |= {"min": 60.0, "mins": 60.0, "minutes": 60.0, "h": 3600.0, "hours": 360
 _BLANKS = frozenset({"", "-", "na", "n/a", "#n/a", "nan", "null", "none"})
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d\.?(e[-+]?\d+)?", re.IGNORECASE)
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[/.-](\d{1,2})[/.-]\d{2,4}\b")
+_COMMENT = re.compile(r"#(?!N/A$|[A-Z/0]+[!?]$|#+$)")  # not a spreadsheet's #VALUE! or ####
+_SPREADSHEET_DAYS = (36_526, 54_789)  # the years 2000 to 2050
 _HEADER_WITHIN = 20
 _LATEST = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 _ELAPSED = TypeAdapter(timedelta)
@@ -90,6 +92,10 @@ def _parse(lines: list[str]) -> list[Arrival]:
     if not times:
         raise TraceError("no requests; give one row for each, under the header time_s,hold_s")
     starts = _times(times, layout.unit(layout.time[0]))
+    low, high = _SPREADSHEET_DAYS
+    has_unit = {"s", "sec", "secs", "seconds", *_UNITS} & set(layout.names[layout.time[0]])
+    if not has_unit and low <= min(starts) and max(starts) <= high:
+        raise times[0].error("may be a spreadsheet's date; format it as one, or name the column time_s")
     unit = 1.0 if layout.hold is None else layout.unit(layout.hold)
     comma = _has_decimal_comma(holds)
     return sorted(Arrival(time, _hold(cell, unit, comma)) for time, cell in zip(starts, holds, strict=True))
@@ -142,7 +148,7 @@ def _rows(lines: list[str], layout: _Layout) -> Iterator[tuple[int, list[str]]]:
         line = layout.first_row + reader.line_num
         row = [cell.strip() for cell in cells]
         text = lines[line - 1].strip()
-        if not any(row) or row[0].startswith("#") or text == header:
+        if not any(row) or _COMMENT.match(row[0]) or text == header:
             continue
         if any(row[width:]):
             raise _Cell(line, text).error("has more values than the header; write decimals with a point")
@@ -150,7 +156,7 @@ def _rows(lines: list[str], layout: _Layout) -> Iterator[tuple[int, list[str]]]:
 
 
 def _times(cells: list[_Cell], unit: float) -> list[float]:
-    if not _NUMBER.fullmatch(cells[0].text):
+    if not any(_NUMBER.fullmatch(cell.text) for cell in (cells[0], cells[-1])):
         day_first = _is_day_first(cells)
         return [_timestamp(cell, day_first) for cell in cells]
     comma = _has_decimal_comma(cells)
