@@ -71,7 +71,7 @@ def test_a_printed_time_reads_back_in_any_zone():
 
 
 @pytest.mark.parametrize(
-    ("typed", "seconds"), [("90", 90), ("1h30m", 5400), ("2 hours and 5 mins", 7500), ("1.5 Days", 129600)]
+    ("typed", "seconds"), [("0", 0), ("1h30m", 5400), ("2 hours and 5 mins", 7500), ("1.5 Days", 129600)]
 )
 def test_durations(typed, seconds):
     assert parse_typed_duration(typed) == seconds
@@ -81,3 +81,8 @@ def test_durations(typed, seconds):
 def test_what_is_no_duration_gets_examples(typed):
     with pytest.raises(InvalidRequest, match="such as"):
         parse_typed_duration(typed)
+
+
+def test_a_typed_number_needs_its_unit():
+    with pytest.raises(InvalidRequest, match="needs a unit"):
+        parse_typed_duration("2")

@@ -113,7 +113,7 @@ _DEFINITIONS = (
         ReservationSpec,
         ReservationStatus,
         (
-            *(_POOL, _column("Count", ".spec.count", "integer"), _PHASE, _REASON),
+            *(_POOL, _column("Booked", ".status.booking.count", "integer"), _PHASE, _REASON),
             *(_column("Start", ".status.start"), _column("End", ".status.end"), *_counts("warm", "leased")),
             _column("At risk", '.status.conditions[?(@.type=="AtRisk")].status'),
             _MESSAGE,

@@ -1,5 +1,7 @@
 """The names by which servicepool's objects find each other in a cluster."""
 
+import re
+
 GROUP = "servicepool.io"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -31,6 +33,10 @@ PRIORITY = 1000
 MISSED_HEARTBEATS = 3
 GATEWAY_FRESHNESS = 0.2
 """Seconds for which a gateway may trust what it read of a reusable instance. A reset outwaits this."""
+
+
+def is_lease_id(text: str) -> bool:
+    return re.fullmatch(r".+-[0-9a-f]{8}", text) is not None
 
 
 def instance_of(lease_id: str) -> str:

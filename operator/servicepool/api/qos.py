@@ -23,8 +23,8 @@ _SHARE = rules(
 class Objective(Model):
     wait: Duration = 1.0
     """The longest wait that counts as served in time."""
-    percentile: float = Field(95, gt=0, lt=100)
-    """The percentage of requests to serve in time."""
+    percentile: float = Field(95, ge=1, lt=100)
+    """The percentage of requests to serve in time: 95, not 0.95."""
 
 
 class Quota(Model):

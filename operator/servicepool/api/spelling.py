@@ -34,7 +34,8 @@ def parse_time(text: str) -> float:
             return moment.timestamp()
     except ValueError:
         pass
-    raise ValueError(f"{text[:40]!r} must be a time with its zone, such as 2027-01-08T09:00:00Z")
+    hint = "; in a URL, write + as %2B" if re.search(r"\d \d\d:?\d\d$", text) else ""
+    raise ValueError(f"{text[:40]!r} must be a time with its zone, such as 2027-01-08T09:00:00Z{hint}")
 
 
 def format_time(seconds: float) -> str:

@@ -136,7 +136,7 @@ def draw(entries: list[CalendarEntry], window: Window, path: Path) -> None:
     ticks = dates.AutoDateLocator(tz=tzlocal())  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(ticks)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks, tz=tzlocal()))  # type: ignore[no-untyped-call]
-    axes.set_xlabel("Local time. A thin bar is warming or waiting.")
+    axes.set_xlabel(f"Time in {time.strftime('%Z')}. A thin bar is warming or waiting.")
     axes.grid(axis="x", alpha=0.3)
     key = [Patch(color=colour, label=kind) for kind, colour in _COLOURS.items()]
     figure.legend(handles=key, loc="outside upper right", ncols=len(key), frameon=False)

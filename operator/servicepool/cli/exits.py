@@ -21,6 +21,10 @@ _CODES: dict[type[errors.ServicePoolError], int] = {
 }
 
 
+class BadFile(click.ClickException):
+    exit_code = 2
+
+
 def exit_code(error: errors.ServicePoolError) -> int:
     return _CODES.get(type(error), 1)
 

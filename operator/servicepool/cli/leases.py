@@ -7,6 +7,7 @@ import click
 
 from servicepool.api import http
 from servicepool.api.instance import Phase
+from servicepool.api.names import is_lease_id
 from servicepool.cli import arguments
 from servicepool.cli.completion import lease_ids
 from servicepool.cli.output import fields, from_now, note, show, span, table, wait_progress, when
@@ -37,6 +38,9 @@ def acquire(pool: str, quiet: bool, **request: Any) -> None:
 @click.argument("ids", metavar="ID...", nargs=-1, required=True, shell_complete=lease_ids)
 def release(ids: tuple[str, ...]) -> None:
     """End leases. It is no error if one is over already."""
+    if strange := next((text for text in ids if not is_lease_id(text)), None):
+        hint = "that is its instance's name and eight more characters. `servicepool list` shows yours"
+        raise click.BadParameter(f"{strange!r} is not a lease's id: {hint}", param_hint="ID")
     client = arguments.open_client()
     outcomes = {}
     for lease_id in ids:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from servicepool.api.spelling import parse_duration
+from servicepool.cli.exits import BadFile
 
 if TYPE_CHECKING:
     from servicepool.simulate.calendar.replay import Schedule, Scheduler
@@ -115,7 +116,7 @@ def command(
     try:
         log = swf.read_log(path, nodes)
     except swf.LogError as error:
-        raise click.ClickException(str(error)) from None
+        raise BadFile(str(error)) from None
     log = log._replace(jobs=replay.with_reservations(log.jobs, reservations, advance, seed))
     others: dict[str, Callable[[int], Scheduler]] = {
         "easy": baselines.Easy,

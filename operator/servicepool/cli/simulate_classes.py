@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from servicepool.cli.exits import BadFile
+
 if TYPE_CHECKING:
     from servicepool.simulate.classes.play import Play
     from servicepool.simulate.classes.report import Figures, Report
@@ -49,7 +51,7 @@ def command(files: tuple[Path, ...], path: Path, nodes: int | None, seed: int, a
             scenario = scenario.but(nodes=(scenario.nodes[0].but(count=nodes), *scenario.nodes[1:]))
         play = Play(manifests, scenario, seed)
     except (InputError, TraceError) as error:
-        raise click.ClickException(str(error)) from None
+        raise BadFile(str(error)) from None
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("Simulating", total=1)

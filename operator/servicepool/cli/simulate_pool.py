@@ -8,7 +8,9 @@ from typing import Any
 import click
 
 from servicepool.api.spelling import format_duration, parse_duration
+from servicepool.cli.exits import BadFile
 
+_SCORED = {"whole": "all", "second half": "the second half in time"}
 _PICTURES = (".png", ".svg", ".pdf")
 _LONGEST_DURATION = 6 * 3600
 
@@ -111,7 +113,7 @@ def command(
 
             plots.plot(studies[percentile], list(studies.values()), plot)
     except (TraceError, OSError) as error:
-        raise click.ClickException(str(error)) from None
+        raise BadFile(str(error)) from None
 
     result: dict[str, Any] = {"warmup_s": warmup, "objective_wait_s": wait, "trace_requests": len(arrivals)}
     result |= {"scored": "whole" if whole else "second half", **studies[percentile].figures()}
@@ -129,7 +131,7 @@ def _describe(result: dict[str, Any]) -> list[str]:
     lines = [
         f"Objective: {result['percentile']:g}% within {format_duration(result['objective_wait_s'])}, "
         f"with a warm-up of {format_duration(result['warmup_s'])}.",
-        f"Scored {result['requests']:,} of {result['trace_requests']:,} requests ({result['scored']}): "
+        f"Scored {result['requests']:,} of {result['trace_requests']:,} requests ({_SCORED[result['scored']]}): "
         f"{result['misses']:,} missed, {result['served_warm']:.1%} served warm.",
         "",
         f"{'rule':<12} {heading}" + ("   tuned in hindsight to" if result.get("peers") else ""),

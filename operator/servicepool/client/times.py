@@ -42,6 +42,8 @@ _WORDS = parser.parserinfo()
 def parse_typed_duration(text: str) -> float:
     """Also takes `2 hours` and `1h 30min`."""
     compact = _tidy(text).replace(" and ", " ")
+    if re.fullmatch(r"[0-9.]*[1-9][0-9.]*", compact):
+        raise InvalidRequest(f"{text[:60]!r} needs a unit, as in {compact}s, {compact}m or {compact}h")
     for unit, words in _UNITS.items():
         compact = re.sub(rf"(?<=\d) ?(?:{words}|{unit})(?![a-z]),? ?", unit, compact)
     try:

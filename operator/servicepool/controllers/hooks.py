@@ -49,7 +49,11 @@ class Hooks:
                 allow_redirects=False,
                 timeout=aiohttp.ClientTimeout(total=effect.timeout, ceil_threshold=float("inf")),
             ) as response:
-                return None if response.status < 300 else f"pod {pod.name} answered {response.status}"
+                return (
+                    None
+                    if response.status < 300
+                    else f"pod {pod.name} answered {response.status} to {effect.path}"
+                )
         except TimeoutError:
             return f"pod {pod.name} did not answer within {format_duration(effect.timeout)}"
         except aiohttp.ClientError as error:

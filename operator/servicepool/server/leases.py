@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import re
 import secrets
 import time
 
 import orjson
 from aiohttp import web
 
-from servicepool.api import tokens
+from servicepool.api import names, tokens
 from servicepool.api.addressing import endpoint_reference
 from servicepool.api.base import Model
 from servicepool.api.http import TOKEN_HEADER, Acquisition, Problem, ProblemError, Renewal
@@ -23,8 +22,6 @@ from servicepool.server.auth import Auth, User, bearer_token
 from servicepool.server.desk import Desk
 from servicepool.server.limits import Limits
 from servicepool.server.lists import list_response
-
-_LEASE_ID = re.compile(r".+-[0-9a-f]{8}")
 
 
 class Leases:
@@ -66,7 +63,7 @@ class Leases:
         duration = (await inputs.body(request, Renewal)).duration
         if duration and not user:
             raise ProblemError("Forbidden", "A lease's token is for heartbeats only.", field="duration")
-        if not _LEASE_ID.fullmatch(lease_id):
+        if not names.is_lease_id(lease_id):
             raise ProblemError("NotFound", f"There is no lease {lease_id}.", field="id")
         used = request.headers.get("Lease-Used") == "true"
         answer = await desk.ask(lambda ticket: events.Renew(ticket, namespace, lease_id, duration, used))

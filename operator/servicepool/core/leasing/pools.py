@@ -180,7 +180,7 @@ def _readiness(pool: Pool, tally: Tally) -> Condition:
         if shape.recipe is None:
             return condition("Ready", False, "Checking", "Its template is being checked.")
         in_use = any(shape.instances[standing] for standing in ("idle", "leased")) or tally.reserved
-        if not in_use and (shape.limited or shape.queued):
+        if not in_use and (shape.limited or shape.queued) and not (shape.spares or shape.instances["held"]):
             return condition(
                 "Ready", False, *(shape.limited or (shape.shortage and shape.shortage[1]) or _WARMING)
             )

@@ -77,6 +77,8 @@ def estimate(world: World, waiter: Waiter) -> float | None:
         booking = waiter.reservation.booking
         return max(booking.start, now + shape.expected_warmup) if booking else None
     if waiter.hold and (instance := waiter.hold.instance):
+        if shape.trouble and instance in shape.trials and shape.serving in (None, shape.recipe):
+            return None
         began = instance.launched_at if instance in shape.trials else None
         return max(now + 1, (began or now) + shape.expected_warmup * (instance in shape.trials))
     if shape.usable is None or (shape.trouble and not shape.serving):

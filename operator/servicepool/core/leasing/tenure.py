@@ -125,7 +125,7 @@ def _reason_to_end(world: World, instance: Instance, tenure: Tenure, record: Lea
     if record.claim:
         claim = world.claim_of.get((instance.key[0], record.request))
         if claim is None or claim.status.finished_at:
-            return Ending("Released", "Its claim was deleted.")
+            return Ending("Released", "The lease was released: its claim was deleted.")
         return _silence(world, instance, tenure, record)
     if not instance.grantee and world.due(instance, tenure.abandon_at):
         return Ending("Abandoned", "The caller left before it was answered.")
