@@ -95,7 +95,9 @@ class Probe:
             await self.call("POST", f"{self.objects}/serviceclaims", claim | {"metadata": {"name": name}})
             await self.until(watch, name)
 
-        async with self.session.get(f"{self.objects}/serviceclaims?watch=true", **self.kube_tls) as watch:
+        async with self.session.get(
+            f"{self.objects}/serviceclaims?watch=true&resourceVersion=0", **self.kube_tls
+        ) as watch:
             for index in range(-5, count):
                 for name in sorted(("bare", "claim"), reverse=index % 2 == 0):
                     work = self.bare_write(unit) if name == "bare" else bind(watch, f"claim-{time.time_ns()}")
@@ -129,7 +131,7 @@ class Probe:
             await self.call("POST", self.pods, pod | {"metadata": {"name": name}})
             await self.until(watch, name)
 
-        async with self.session.get(f"{self.pods}?watch=true", **self.kube_tls) as watch:
+        async with self.session.get(f"{self.pods}?watch=true&resourceVersion=0", **self.kube_tls) as watch:
             for index in range(count):
                 await times.take("direct", start(watch, f"direct-{index}"))
                 await asyncio.sleep(0.5 + index % 7 / 7)  # out of step with the kubelets' one-second clocks

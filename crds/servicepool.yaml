@@ -269,11 +269,10 @@ spec:
                     description: The longest wait that counts as served in time.
                   percentile:
                     default: 95
-                    description: The percentage of requests to serve in time.
+                    description: 'The percentage of requests to serve in time: 95, not 0.95.'
                     exclusiveMaximum: true
-                    exclusiveMinimum: true
+                    minimum: 1
                     type: number
-                    minimum: 0
                     maximum: 100
                 type: object
                 description: The pool keeps the fewest spare instances that meet this.
@@ -1481,11 +1480,10 @@ spec:
                     description: The longest wait that counts as served in time.
                   percentile:
                     default: 95
-                    description: The percentage of requests to serve in time.
+                    description: 'The percentage of requests to serve in time: 95, not 0.95.'
                     exclusiveMaximum: true
-                    exclusiveMinimum: true
+                    minimum: 1
                     type: number
-                    minimum: 0
                     maximum: 100
                 type: object
                 description: Replaces a pool's own objective for this class.
@@ -1758,8 +1756,8 @@ spec:
       jsonPath: .spec.pool
       type: string
       priority: 0
-    - name: Count
-      jsonPath: .spec.count
+    - name: Booked
+      jsonPath: .status.booking.count
       type: integer
       priority: 0
     - name: Phase

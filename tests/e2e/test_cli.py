@@ -56,6 +56,7 @@ def test_acquire_list_renew_connect_release(door):
         assert httpx.get(f"http://{address}/value", trust_env=False).json() == {"value": 4}
         assert "released" in typed(f"servicepool release {lease['id']}").stdout
         assert connected.wait() == 7
+    assert "not a lease's id" in typed(f"servicepool release {lease['instance']}", expect=2).stderr
     assert "nothing to release" in typed(f"servicepool release {lease['id']}").stdout
 
 

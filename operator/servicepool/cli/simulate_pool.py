@@ -131,7 +131,8 @@ def _describe(result: dict[str, Any]) -> list[str]:
     lines = [
         f"Objective: {result['percentile']:g}% within {format_duration(result['objective_wait_s'])}, "
         f"with a warm-up of {format_duration(result['warmup_s'])}.",
-        f"Scored {result['requests']:,} of {result['trace_requests']:,} requests ({_SCORED[result['scored']]}): "
+        f"Scored {result['requests']:,} of {result['trace_requests']:,} requests "
+        f"({_SCORED[result['scored']]}): "
         f"{result['misses']:,} missed, {result['served_warm']:.1%} served warm.",
         "",
         f"{'rule':<12} {heading}" + ("   tuned in hindsight to" if result.get("peers") else ""),

@@ -123,7 +123,7 @@ def test_a_seed_repeats_a_run(simulate):
 )
 def test_bad_input_is_named(simulate, file, old, new, cause):
     result = simulate(**{file: {"manifests": MANIFESTS, "scenario": SCENARIO}[file].replace(old, new)})
-    assert result.exit_code == 1 and cause in result.stderr
+    assert result.exit_code == 2 and cause in result.stderr
 
 
 def test_the_example_serves_both_classes():

@@ -143,5 +143,5 @@ def hook_answered(world: World, instance: Instance, failure: str | None) -> None
     if waiter:
         waiter.hook_failures += 1
         if waiter.hook_failures >= HOOK_ATTEMPTS:
-            detail = f"{message} It was tried on {HOOK_ATTEMPTS} instances. Check hooks.onLease, and any parameters."
+            detail = f"{message} So it did on {HOOK_ATTEMPTS} instances. Check it, and any parameters."
             waiting.finish(world, waiter, problem("HookFailed", detail, field="parameters"))
