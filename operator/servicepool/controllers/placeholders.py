@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Collection
 from functools import partial
+from math import inf
 from typing import NamedTuple
 
 from servicepool.api import kinds, names
@@ -33,7 +34,8 @@ class Placeholders:
         self._wanted: dict[Key, dict[str, tuple[Recipe, int]]] = defaultdict(dict)
         self._existing: dict[Key, dict[str, _Placeholder]] = defaultdict(dict)
         self._pool_of: dict[str, Key] = {}
-        self._cleared_at = float("-inf")
+        self._cleared_at = -inf
+        self._taken_at: dict[str, float] = {}
         self._work = Reconciler(context.tasks, self._reconcile, 2)
 
     def show(self, effect: ShowDemand) -> None:
@@ -52,6 +54,9 @@ class Placeholders:
             return False
         key = self._pool_of[metadata["uid"]] = metadata["namespace"], pool
         self._existing[key][metadata["name"]] = _Placeholder(metadata["uid"], pod["spec"].get("nodeName"))
+        if time.monotonic() < self._taken_at.get(pod["spec"].get("nodeName"), -inf) + _STAND_BACK:
+            # It was pending, and got the seat between `clear` and the real pod's turn at the scheduler.
+            self._context.tasks.spawn(self._make_way(key_of(pod), metadata["uid"]))
         self._work.request(key, _SETTLE)
         return True
 
@@ -62,12 +67,19 @@ class Placeholders:
 
     async def clear(self, nodes: Collection[str], namespace: str, pool: str | None) -> None:
         """Makes way for real pods, which do not preempt. The pool's own may also be using its quota."""
+        now = time.monotonic()
+        if self._pool_of:
+            recent = {node: at for node, at in self._taken_at.items() if now < at + _STAND_BACK}
+            self._taken_at = recent | dict.fromkeys(nodes, now)
         for key, existing in list(self._existing.items()):
             surplus = existing.keys() - self._names(key) if key == (namespace, pool) else set()
             for name, placeholder in list(existing.items()):
                 if placeholder.node in nodes or name in surplus:
-                    self._cleared_at = time.monotonic()
-                    await persist(partial(self._delete, (key[0], name), placeholder.uid))
+                    await self._make_way((key[0], name), placeholder.uid)
+
+    async def _make_way(self, key: Key, uid: str) -> None:
+        self._cleared_at = time.monotonic()
+        await persist(partial(self._delete, key, uid))
 
     def _names(self, pool: Key) -> dict[str, tuple[Recipe, int]]:
         wanted = {}
