@@ -28,7 +28,7 @@ INTERFACES: dict[str, tuple[int, Callable[[Access, Random], Door]]] = {
 """How many holders use each."""
 _POOLS = {SINGLES: 77, GANGS: 3, CALCULATORS: 20}
 _UPKEEP: dict[Verb, int] = {"heartbeat": 60, "get": 20, "query": 10, "renew": 10}
-_MOST_UPKEEP = 40
+_MOST_UPKEEP = 50
 _PATIENCE = 120
 
 

@@ -147,9 +147,16 @@ class Watches:
             try:
                 yield tasks
             finally:
+                asyncio.get_running_loop().set_exception_handler(_unless_a_generator_closes)
                 for task in tasks:
                     task.cancel()
                 await asyncio.wait(tasks, timeout=2)
+
+
+def _unless_a_generator_closes(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """kopf's streams, if cancelled between two events, fail to close as the process exits."""
+    if "asyncgen" not in context:
+        loop.default_exception_handler(context)
 
 
 class _Forever:
