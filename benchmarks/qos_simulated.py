@@ -10,6 +10,7 @@ from servicepool.simulate.classes.scenario import Scenario
 SEATS, GOLD_HOLD, SKIP = 200, 60, 600
 FLOODS = {
     "short": ({"hold": [60, 180]}, {}),
+    "short, reused": ({"hold": [60, 180]}, {"reuse": True}),
     "long": ({"hold": [600, 1800]}, {}),
     "long, booked": ({"hold": 1200, "duration": 1200, "door": "claim"}, {}),
     "long, preemptible": ({"hold": [600, 1800]}, {"preemptible": True}),
@@ -21,11 +22,15 @@ ASKERS = {
 }
 
 
-def simulate(seats: int, loads: list[dict], minutes: int, seed: int, **bronze: object) -> Report:
-    gold = {"priority": 100, "objective": {"wait": "0s", "percentile": 99.5}, "share": {"guaranteed": "30%"}}
+def simulate(
+    seats: int, loads: list[dict], minutes: int, seed: int, reuse: bool = False, **bronze: object
+) -> Report:
+    gold = {"priority": 100, "objective": {"wait": "0s", "percentile": 99}, "share": {"guaranteed": "30%"}}
     container = {"name": "app", "image": "app", "resources": {"requests": {"cpu": 1}}}
     template = {"spec": {"terminationGracePeriodSeconds": 1, "containers": [container]}}
     pool = {"template": template, "maxInstances": 1000, "classes": [{"name": "bronze"}, {"name": "gold"}]}
+    if reuse:
+        pool |= {"recycle": {"policy": "Reuse"}, "hooks": {"reset": {"path": "/reset"}}}
     manifests = Manifests()
     for kind, name, spec in (
         ("QoSClass", "gold", gold),
@@ -77,7 +82,7 @@ def askers(names: list[str], minutes: int, seed: int) -> None:
 
 @click.command(help=__doc__)
 @click.argument("cases", nargs=-1, type=click.Choice(["none", *FLOODS, *ASKERS]))
-@click.option("--minutes", type=click.IntRange(1), default=60, show_default=True, help="How long to score.")
+@click.option("--minutes", type=click.IntRange(1), default=30, show_default=True, help="How long to score.")
 @click.option("--seed", default=0, show_default=True)
 def main(cases: tuple[str, ...], minutes: int, seed: int) -> None:
     chosen = cases or ("none", *FLOODS, *ASKERS)
