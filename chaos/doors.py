@@ -28,7 +28,7 @@ from servicepool.kube.api import ApiError, KubeApi
 
 DURATION = 1800
 """Longer than a run, so that a lease that was mislaid is still there at the end."""
-_WAIT = 60
+_WAIT = 30
 _PATIENCE = 150
 
 

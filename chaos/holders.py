@@ -26,8 +26,8 @@ INTERFACES: dict[str, tuple[int, Callable[[Access, Random], Door]]] = {
     "command line": (1, CommandLine),
 }
 """How many holders use each."""
-_POOLS = {SINGLES: 77, GANGS: 3, CALCULATORS: 20}
-_UPKEEP: dict[Verb, int] = {"heartbeat": 60, "get": 20, "query": 10, "renew": 10}
+_POOLS = {SINGLES: 78, GANGS: 2, CALCULATORS: 20}
+_UPKEEP: dict[Verb, int] = {"heartbeat": 68, "get": 20, "query": 6, "renew": 6}
 _MOST_UPKEEP = 50
 _PATIENCE = 120
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from random import Random
 
 import aiohttp
+import uvloop
 
 from chaos import builds
 from chaos.checker import check
@@ -57,7 +58,7 @@ def run(cluster: Cluster, settings: Settings) -> History:
             Replica(stack.enter_context(running_proxy(cluster.kubeconfig)), source, settings.output / log)
             for log in ("operator-1.log", "operator-2.log")
         ]
-        return asyncio.run(_run(cluster, replicas, settings))
+        return uvloop.run(_run(cluster, replicas, settings))
 
 
 async def _run(cluster: Cluster, replicas: list[Replica], settings: Settings) -> History:
@@ -85,7 +86,7 @@ async def _run(cluster: Cluster, replicas: list[Replica], settings: Settings) ->
 
 
 async def _load(access: Access, faults: Faults, history: History, settings: Settings) -> None:
-    random, stop = Random(settings.seed), asyncio.Event()
+    random, stop, started = Random(settings.seed), asyncio.Event(), time.monotonic()
     interfaces = [name for name, (count, _) in INTERFACES.items() for _ in range(count)]
     async with asyncio.TaskGroup() as holders:
         for number, interface in enumerate(interfaces):
@@ -97,7 +98,8 @@ async def _load(access: Access, faults: Faults, history: History, settings: Sett
                     await asyncio.sleep(random.uniform(0, 2))
                 else:
                     await _reach(history, settings.operations * number / (settings.faults + 1))
-                announce(f"fault {number}, after {history.operations} operations: {kind}")
+                progress = f"{time.monotonic() - started:.0f} s and {history.operations} operations"
+                announce(f"fault {number}, after {progress}: {kind}")
                 strikes.create_task(faults.inject(kind, Random(random.random())))
         await _reach(history, settings.operations)
         stop.set()

@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import aiohttp
+import uvloop
 import yaml
 from aiohttp import web
 from yarl import URL
@@ -150,7 +151,7 @@ def running_proxy(upstream: Path) -> Iterator[Proxy]:
     started, stop = threading.Event(), threading.Event()
     with TemporaryDirectory() as directory:
         proxy = Proxy(upstream, Path(directory, "kubeconfig"))
-        thread = threading.Thread(target=lambda: asyncio.run(proxy.serve(started, stop)))
+        thread = threading.Thread(target=lambda: uvloop.run(proxy.serve(started, stop)))
         thread.start()
         try:
             started.wait(30)
