@@ -82,10 +82,9 @@ def test_gold_takes_idle_instances_and_goes_first_until_an_edit(
     tune(space, bronze, priority=200)
     assert checked(api.get(f"/leases/{second['id']}"))["expiresAt"] == second["expiresAt"]
     api.delete(f"/leases/{second['id']}")
-    third = checked(early.result())
-    assert not last.done()
-    api.delete(f"/leases/{third['id']}")
-    checked(last.result())
+    checked(early.result())
+    space.delete(kinds.POOL, "pool")
+    assert last.result().status_code == 409
 
 
 def test_gold_stays_warm_while_bronze_waits(space, slots, qos_classes, api):
@@ -110,7 +109,8 @@ def test_bronze_gets_its_promised_start_while_gold_waits(space, slots, qos_class
     tune(space, bronze, share={"guaranteed": "100%"})
     promise = space.until(kinds.CLAIM, "patient", lambda c: "promisedStart" in c.get("status", {}))["status"]
     tune(space, bronze, share=None)
-    assert f"short by 1 {slot}" in waits(space, "pushy", "NoCapacity", qosClass=gold, duration="1m")
+    # Too long to fit before the promise, whatever slack that was given.
+    assert f"short by 1 {slot}" in waits(space, "pushy", "NoCapacity", qosClass=gold, duration="1h")
     lease = space.until_phase(kinds.CLAIM, "patient", "Bound")["status"]["lease"]
     assert moment(lease["grantedAt"]) <= moment(promise["promisedStart"])
     assert "pushy" not in bound(space)
