@@ -7,7 +7,8 @@ resources:
   - admission.yaml
   - operator-rbac.yaml
   - user-rbac.yaml
-  - operator.yaml
+  - operator
+  - operator-service.yaml
   - gateway.yaml
 # To run your own build, set newName and newTag.
 images:

@@ -10,6 +10,8 @@ POOL_LABEL = f"{GROUP}/pool"
 INSTANCE_LABEL = f"{GROUP}/instance"
 PLACEHOLDER_LABEL = f"{GROUP}/placeholder"
 PLACEHOLDER_GANG_LABEL = f"{GROUP}/placeholder-gang"
+SHARD_LABEL = f"{GROUP}/shard"
+"""On a namespace, node, class or counted resource: which operator it belongs to."""
 
 HEARTBEAT_ANNOTATION = f"{GROUP}/heartbeat"
 """On a claim: each new value is one heartbeat."""

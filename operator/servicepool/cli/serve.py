@@ -17,6 +17,12 @@ def _host_and_port(_context: click.Context, _option: click.Parameter, text: str)
     return found[1] or found[2], int(found[3])
 
 
+def _shard(_context: click.Context, _option: click.Parameter, text: str) -> str:
+    if not re.fullmatch(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?", text):
+        raise click.BadParameter(f"{text!r} must be up to 63 small letters, digits and inner hyphens")
+    return text
+
+
 def _listen(default: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     return click.option(
         "--listen",
@@ -52,11 +58,18 @@ def crds() -> None:
 @click.command()
 @_listen("127.0.0.1:8080")
 @click.option("--gateway-address", metavar="URL", help="Where holders reach the gateway, for endpoints.")
-def operator(listen: tuple[str, int], gateway_address: str | None) -> None:
+@click.option(
+    "--shard",
+    default="",
+    metavar="NAME",
+    callback=_shard,
+    help="Serve only what is labelled servicepool.io/shard=NAME.",
+)
+def operator(listen: tuple[str, int], gateway_address: str | None, shard: str) -> None:
     """Run the operator and its lease API, in a pod or anywhere with a kubeconfig."""
     from servicepool.controllers.main import run_operator
 
-    run_operator(_connection(), *listen, gateway_address)
+    run_operator(_connection(), *listen, gateway_address, shard)
 
 
 @click.command()

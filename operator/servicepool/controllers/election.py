@@ -25,19 +25,25 @@ log = logging.getLogger(__name__)
 
 @dataclass
 class Term:
+    shard: str
     epoch: int
     safe_until: float
     renewing: bool = True
+    _ended: bool = False
 
     @property
     def valid(self) -> bool:
         """Ask before each write and answer: the process may have been paused since the last."""
-        return time.monotonic() < self.safe_until
+        return not self._ended and time.monotonic() < self.safe_until
+
+    def end(self) -> None:
+        self._ended = True
 
 
 class Election:
-    def __init__(self, api: KubeApi) -> None:
-        self._api = api
+    def __init__(self, api: KubeApi, shard: str) -> None:
+        self._api, self._shard = api, shard
+        self._name = f"{names.OPERATOR_SERVICE}-{shard}" if shard else names.OPERATOR_SERVICE
         self._identity = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self._lease: Json | None = None
         self._changed_at = self._read_at = float("-inf")
@@ -68,12 +74,19 @@ class Election:
                     await self._read()
                     if self._holder in ("", self._identity) or time.monotonic() - self._changed_at > TERM:
                         epoch = (self._lease or {}).get("spec", {}).get("leaseTransitions", 0) + 1
-                        return Term(epoch, await self._write(self._identity, epoch) + _SAFE_FOR)
+                        return Term(self._shard, epoch, await self._write(self._identity, epoch) + _SAFE_FOR)
             except TimeoutError:
                 pass
             except ApiError as error:
                 if error.status != 409 and complaint != error.message:
                     log.warning("cannot take part in the election: %s", complaint := error.message)
+            await asyncio.sleep(_POLL)
+
+    async def follow(self) -> None:
+        """Keeps up with who leads, without standing."""
+        while True:
+            with suppress(ApiError, TimeoutError):
+                await asyncio.wait_for(self._read(), _PATIENCE)
             await asyncio.sleep(_POLL)
 
     async def hold(self, term: Term) -> None:
@@ -95,7 +108,7 @@ class Election:
 
     async def resign(self, term: Term) -> None:
         """Lets another replica take over at once."""
-        term.safe_until = float("-inf")
+        term.end()
         with suppress(ApiError, TimeoutError):
             async with asyncio.timeout(2):
                 await self._read()
@@ -103,7 +116,7 @@ class Election:
                     await self._write("", term.epoch)
 
     async def _read(self) -> None:
-        lease = await self._api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE)
+        lease = await self._api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, self._name)
         # Silence counts only while we can hear, or an outage would depose every leader.
         if lease != self._lease or not self.in_touch:
             self._lease, self._changed_at = lease, time.monotonic()
@@ -114,7 +127,7 @@ class Election:
         sent = time.monotonic()
         metadata = {
             "namespace": names.SYSTEM_NAMESPACE,
-            "name": names.OPERATOR_SERVICE,
+            "name": self._name,
             "annotations": {_ADDRESS: self.address},
         }
         spec = {

@@ -12,6 +12,7 @@ from yarl import URL
 
 from servicepool.controllers.election import Election
 from servicepool.controllers.runtime import Runtime
+from servicepool.controllers.tasks import Tasks
 from servicepool.controllers.watching import WATCHED, Watches
 from servicepool.kube import serving
 from servicepool.kube.api import ApiError, KubeApi
@@ -24,18 +25,21 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    def __init__(self, api: KubeApi, keys: Keys, gateway_address: str | None) -> None:
+    def __init__(self, api: KubeApi, keys: Keys, gateway_address: str | None, shard: str) -> None:
         self._api, self._keys, self._gateway = api, keys, gateway_address
-        self.election = Election(api)
+        self.election, self.tasks = Election(api, shard), Tasks()
+        self._elections: dict[str | None, Election] = {None: self.election}
         self._runtime: Runtime | None = None
 
     @property
     def desk(self) -> Runtime | None:
         return self._runtime if self._runtime and self._runtime.serving else None
 
-    @property
-    def leader_address(self) -> str | None:
-        return self.election.leader_address
+    def leader_address(self, other_shard: str | None) -> str | None:
+        if other_shard is not None and other_shard not in self._elections:
+            self._elections[other_shard] = Election(self._api, other_shard)
+            self.tasks.spawn(self._elections[other_shard].follow())
+        return self._elections[other_shard].leader_address
 
     @property
     def ready(self) -> bool:
@@ -72,7 +76,7 @@ class Replica:
                     await self.election.resign(term)
                 for task in done:
                     task.result()
-                if holding not in done:
+                if done - {holding, running}:
                     raise ConfigError("the watches have stopped; were the CRDs removed?")
                 log.warning("term %d is over", term.epoch)
 
@@ -88,12 +92,14 @@ async def _check_installation(api: KubeApi) -> None:
             raise ConfigError(f"cannot list {kind.plural}: {error}") from error
 
 
-async def _operate(connection: Connection, host: str, port: int, gateway_address: str | None) -> None:
+async def _operate(
+    connection: Connection, host: str, port: int, gateway_address: str | None, shard: str
+) -> None:
     async with KubeApi(connection) as api:
         await _check_installation(api)
         keys = await Keys.open(api, create=True, gateway_url=gateway_address)
         gateway = keys.gateway_url if gateway_address or connection.in_pod else None
-        replica = Replica(api, keys, gateway)
+        replica = Replica(api, keys, gateway, shard)
         loopback = serving.is_loopback(host)
         app = lease_api(replica, api, keys, loopback=loopback)
         async with serving.serve(app, host, port, keys, max_line_size=_LINE, max_field_size=_LINE) as port:
@@ -102,13 +108,16 @@ async def _operate(connection: Connection, host: str, port: int, gateway_address
                 URL.build(scheme="http" if loopback else "https", host=own_host, port=port)
             )
             gc.set_threshold(20_000)  # most objects die by their counts, long before a collection is worth it
-            refreshing, main = asyncio.create_task(keys.keep_fresh()), asyncio.current_task()
+            replica.tasks.spawn(keys.keep_fresh())
+            main = asyncio.current_task()
             assert main
             try:
                 await replica.take_turns(main)
             finally:
-                refreshing.cancel()
+                await replica.tasks.close()
 
 
-def run_operator(connection: Connection, host: str, port: int, gateway_address: str | None) -> None:
-    serving.run(lambda: _operate(connection, host, port, gateway_address))
+def run_operator(
+    connection: Connection, host: str, port: int, gateway_address: str | None, shard: str
+) -> None:
+    serving.run(lambda: _operate(connection, host, port, gateway_address, shard))

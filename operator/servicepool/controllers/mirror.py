@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from servicepool.api import kinds
 from servicepool.api.base import Json
+from servicepool.controllers.shard import Shard
 from servicepool.core.facts import Key
 from servicepool.kube.api import KubeApi
 
@@ -29,9 +30,12 @@ def _is_bulky(kind: kinds.Kind, obj: Json) -> bool:
 
 class Mirror:
     def __init__(
-        self, on_seen: Callable[[kinds.Kind, Json], None], on_gone: Callable[[kinds.Kind, Key, str], None]
+        self,
+        shard: Shard,
+        on_seen: Callable[[kinds.Kind, Json], None],
+        on_gone: Callable[[kinds.Kind, Key, str], None],
     ) -> None:
-        self._on_seen, self._on_gone = on_seen, on_gone
+        self.shard, self._on_seen, self._on_gone = shard, on_seen, on_gone
         self._objects: dict[kinds.Kind, dict[Key, Json]] = defaultdict(dict)
         self._listed_at: dict[kinds.Kind, int] = defaultdict(int)
         self._deleted: OrderedDict[str, float] = OrderedDict()
@@ -53,6 +57,12 @@ class Mirror:
             return
         if known and known["metadata"]["uid"] != metadata["uid"]:
             self.gone(kind, key, known["metadata"]["uid"])
+        if kind == kinds.NAMESPACE:
+            self.shard.namespace_seen(obj)
+        if not self.shard.sees(kind, obj):
+            if kind in kinds.CLUSTER_SCOPED:  # a namespace changes hands whole, with a new term
+                self._drop(kind, key, metadata["uid"])
+            return
         metadata.pop("managedFields", None)
         identity = {"metadata": {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]}}
         self._objects[kind][key] = identity if _is_bulky(kind, obj) else obj
@@ -63,9 +73,14 @@ class Mirror:
         self._deleted.move_to_end(uid)
         while next(iter(self._deleted.values())) < now - _REMEMBER_DELETIONS:
             self._deleted.popitem(last=False)
+        self._drop(kind, key, uid)
+
+    def _drop(self, kind: kinds.Kind, key: Key, uid: str) -> None:
         known = self._objects[kind].get(key)
         if known and known["metadata"]["uid"] == uid:
             del self._objects[kind][key]
+            if kind == kinds.NAMESPACE:
+                self.shard.namespace_gone(key[1])
             self._on_gone(kind, key, uid)
 
     async def relist(self, api: KubeApi, kind: kinds.Kind) -> None:

@@ -21,6 +21,7 @@ from servicepool.controllers.instances import Instances
 from servicepool.controllers.intake import Intake
 from servicepool.controllers.mirror import Mirror, key_of
 from servicepool.controllers.placeholders import Placeholders
+from servicepool.controllers.shard import Shard
 from servicepool.controllers.statuses import Statuses
 from servicepool.controllers.tasks import Reconciler, Tasks, persist
 from servicepool.controllers.templates import Templates
@@ -53,7 +54,10 @@ class Runtime:
         self._reachable, self._checked_at = True, time.monotonic()
         self._stale: set[kinds.Kind] = set()
         self.broker = Broker(term.epoch, random.SystemRandom(), gateway)
-        self._mirror = Mirror(lambda *seen: self._intake.seen(*seen), lambda *gone: self._intake.gone(*gone))
+        self._shard = Shard(term.shard, on_redrawn=term.end)
+        self._mirror = Mirror(
+            self._shard, lambda *seen: self._intake.seen(*seen), lambda *gone: self._intake.gone(*gone)
+        )
         self._api = KubeApi(connection, self._only_in_term)
         self._context = context = Context(self._api, keys, self.broker, self._mirror, self._tasks, self.tell)
         self._placeholders, self._hooks = Placeholders(context), Hooks(context)
@@ -75,6 +79,10 @@ class Runtime:
     def pools(self) -> list[Key]:
         return self._mirror.keys(kinds.POOL)
 
+    def other_shard(self, namespace: str) -> str | None:
+        shard = self._shard.of(namespace)
+        return None if shard == self._shard.name else shard
+
     async def _only_in_term(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
@@ -85,6 +93,7 @@ class Runtime:
         return await send(request)
 
     async def run(self) -> None:
+        """Returns when a new term must begin."""
         while not self._watches.healthy:  # noqa: ASYNC110 - a listing is only of use with a watch behind it
             await asyncio.sleep(0.02)
         self._watches.on_gap = self._note_gap
@@ -105,7 +114,7 @@ class Runtime:
         log.info("leading, in term %d, after listing for %.2f s", self._term.epoch, time.monotonic() - began)
         self._tasks.spawn(self._resync())
         self._tasks.spawn(metrics.sample_lag())
-        while True:
+        while self._term.valid:
             await asyncio.sleep(0.5)
             self._check_reach()
 

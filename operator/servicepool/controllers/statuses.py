@@ -58,7 +58,7 @@ class Statuses:
 
     async def _publish(self, subject: _Subject) -> bool:
         kind, key = subject
-        if (stored := self._mirror.get(kind, key)) is None:
+        if (stored := self._mirror.get(kind, key)) is None or not self._mirror.shard.owns(stored):
             return True
         if not self._context.synced:
             return False

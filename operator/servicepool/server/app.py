@@ -18,7 +18,7 @@ from servicepool.server import metrics, openapi
 from servicepool.server.auth import Auth
 from servicepool.server.desk import Desk, Replica
 from servicepool.server.leases import Leases
-from servicepool.server.relay import RELAYED, Relay
+from servicepool.server.relay import Relay
 
 _HANDOVER_CHECKS = 60  # 50 ms apart: a clean change of leader is over by then
 log = logging.getLogger(__name__)
@@ -53,13 +53,19 @@ def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> 
     def at_the_leader(call: Callable[[web.Request, Desk], Awaitable[web.StreamResponse]]) -> Handler:
         async def handler(request: web.Request) -> web.StreamResponse:
             for _ in range(_HANDOVER_CHECKS):
-                if desk := replica.desk:
+                desk = replica.desk
+                shard = desk.other_shard(request.match_info["namespace"]) if desk else None
+                if desk and shard is None:
                     return await call(request, desk)
-                if leader := replica.leader_address:
-                    if RELAYED in request.headers or not relay.reaches(leader):
+                if leader := replica.leader_address(shard):
+                    if not relay.may_pass_on(request, leader, shard):
                         break
-                    return await relay.pass_on(request, leader)
+                    return await relay.pass_on(request, leader, shard)
                 await asyncio.sleep(0.05)
+            if shard is not None:
+                raise ProblemError(
+                    "Unavailable", f"The namespace is in shard {shard!r}, whose operator cannot be reached."
+                )
             raise ProblemError("Unavailable", "This replica does not lead, and cannot reach one that does.")
 
         return handler

@@ -18,14 +18,16 @@ class Desk(Protocol):
 
     def pools(self) -> list[Key]: ...
 
+    def other_shard(self, namespace: str) -> str | None:
+        """None if the namespace is this leader's."""
+
 
 class Replica(Protocol):
     @property
     def desk(self) -> Desk | None:
         """None unless this replica leads."""
 
-    @property
-    def leader_address(self) -> str | None: ...
+    def leader_address(self, other_shard: str | None) -> str | None: ...
 
     @property
     def ready(self) -> bool: ...

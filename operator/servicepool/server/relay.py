@@ -11,7 +11,7 @@ from servicepool.api.http import KEY_HEADER, MAX_BODY, TOKEN_HEADER, ProblemErro
 from servicepool.kube.keys import Keys
 from servicepool.server.desk import Replica
 
-RELAYED = "Servicepool-Relayed"
+_RELAYED = "Servicepool-Relayed"
 _ASKED = ("Authorization", "Accept", "Content-Type", "Lease-Used", KEY_HEADER, TOKEN_HEADER)
 _ANSWERED = ("Content-Type", "Cache-Control", "Location", "Retry-After", "WWW-Authenticate", TOKEN_HEADER)
 _SERVER_NAME = f"{names.OPERATOR_SERVICE}.{names.SYSTEM_NAMESPACE}.svc"
@@ -21,8 +21,8 @@ _LOOK_EVERY = 0.1
 class Relay:
     def __init__(self, replica: Replica, keys: Keys, *, loopback: bool) -> None:
         self._replica = replica
-        self._open: dict[asyncio.Timeout, str] = {}
-        """The leader that each request is waiting for."""
+        self._open: dict[asyncio.Timeout, tuple[str, str | None]] = {}
+        """The leader, and any other shard, that each request is waiting for."""
         self._looking = False
         self._keys, self._scheme = keys, "http://" if loopback else "https://"
         self._session = aiohttp.ClientSession(
@@ -34,18 +34,22 @@ class Relay:
     async def close(self, _: web.Application) -> None:
         await self._session.close()
 
-    def reaches(self, leader: str) -> bool:
-        """A replica on loopback and one in a pod are on different networks."""
-        return leader.startswith(self._scheme)
+    def may_pass_on(self, request: web.Request, leader: str, shard: str | None) -> bool:
+        """Once within a shard and then once across, so never in a circle."""
+        before = request.headers.get(_RELAYED)
+        # A replica on loopback and one in a pod are on different networks.
+        return leader.startswith(self._scheme) and (
+            before is None or (before == "within" and shard is not None)
+        )
 
-    async def pass_on(self, request: web.Request, leader: str) -> web.Response:
+    async def pass_on(self, request: web.Request, leader: str, shard: str | None) -> web.Response:
         try:
             async with asyncio.timeout(None) as limit:
-                self._open[limit] = leader
+                self._open[limit] = leader, shard
                 if not self._looking:
                     self._drop_the_stranded()
                 try:
-                    return await self._send(request, leader)
+                    return await self._send(request, leader, "within" if shard is None else "across")
                 finally:
                     self._open.pop(limit, None)
         except (aiohttp.ClientError, TimeoutError) as error:
@@ -53,17 +57,18 @@ class Relay:
 
     def _drop_the_stranded(self) -> None:
         """A leader that is paused, or whose node has died, closes no connection."""
-        loop, leader = asyncio.get_running_loop(), self._replica.leader_address
-        for limit in [limit for limit, asked in self._open.items() if asked != leader]:
-            del self._open[limit]
-            limit.reschedule(loop.time())
+        loop = asyncio.get_running_loop()
+        for limit, (asked, shard) in list(self._open.items()):
+            if asked != self._replica.leader_address(shard):
+                del self._open[limit]
+                limit.reschedule(loop.time())
         self._looking = bool(self._open)
         if self._looking:
             loop.call_later(_LOOK_EVERY, self._drop_the_stranded)
 
-    async def _send(self, request: web.Request, leader: str) -> web.Response:
+    async def _send(self, request: web.Request, leader: str, hop: str) -> web.Response:
         headers = {name: request.headers[name] for name in _ASKED if name in request.headers} | {
-            RELAYED: "true"
+            _RELAYED: hop
         }
         try:
             async with self._session.request(

@@ -3,11 +3,14 @@ kind: Deployment
 metadata:
   name: servicepool-operator
   namespace: servicepool-system
-  labels: &labels {app.kubernetes.io/name: servicepool-operator, app.kubernetes.io/part-of: servicepool}
+  labels: &labels
+    app.kubernetes.io/name: servicepool-operator
+    app.kubernetes.io/part-of: servicepool
+    servicepool.io/shard: ""
 spec:
   replicas: 2
   selector:
-    matchLabels: {app.kubernetes.io/name: servicepool-operator}
+    matchLabels: {app.kubernetes.io/name: servicepool-operator, servicepool.io/shard: ""}
   strategy:
     rollingUpdate: {maxUnavailable: 0}
   template:
@@ -25,15 +28,17 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
-            matchLabels: {app.kubernetes.io/name: servicepool-operator}
+            matchLabels: {app.kubernetes.io/name: servicepool-operator, servicepool.io/shard: ""}
       containers:
         - name: operator
           image: servicepool:dev
           imagePullPolicy: IfNotPresent
-          args: [operator, --listen, "0.0.0.0:8443"]
+          args: [operator, --listen, "0.0.0.0:8443", "--shard=$(SHARD)"]
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - name: SHARD
+              valueFrom: {fieldRef: {fieldPath: "metadata.labels['servicepool.io/shard']"}}
           ports: [{name: https, containerPort: 8443}]
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
@@ -52,13 +57,3 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts: [{name: tmp, mountPath: /tmp}]
       volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}]
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: servicepool-operator
-  namespace: servicepool-system
-  labels: {app.kubernetes.io/name: servicepool-operator, app.kubernetes.io/part-of: servicepool}
-spec:
-  selector: {app.kubernetes.io/name: servicepool-operator}
-  ports: [{name: https, port: 443, targetPort: https}]
