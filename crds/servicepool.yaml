@@ -154,12 +154,6 @@ spec:
                 - spec
                 type: object
                 description: The pod template of member 0, if it differs.
-              members:
-                default: 1
-                description: Pods in an instance.
-                maximum: 1000
-                minimum: 1
-                type: integer
               failurePolicy:
                 default: AnyMember
                 description: Whose failure ends a lease. A sidecar's never does.
@@ -229,8 +223,40 @@ spec:
                     minimum: 1
                     type: integer
                     description: The most members of one instance that may share a node.
+                  filter:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `node`: whether a member may go there.'
+                  require:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `nodes`, `members` and `predicted`: whether a whole group will do.'
+                  rank:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over the same: how good a group is. The highest wins, and then the one with
+                      fewer members.'
+                  within:
+                    maxLength: 317
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$
+                    type: string
+                    description: A node label. All members go to nodes that have one and the same value of it.
+                  weight:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `node`: a member''s share of the work is in proportion to this, and not
+                      to its speed.'
+                  siteLabel:
+                    maxLength: 317
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$
+                    type: string
+                    description: The node label whose values name sites; topology.kubernetes.io/zone by default.
                 type: object
-                description: Limits on where members go, beyond those in the template.
+                description: What a good group of nodes is, beyond what the template says.
               consumes:
                 maxProperties: 16
                 type: object
@@ -239,6 +265,17 @@ spec:
                   maximum: 1000000000
                   minimum: 1
                   type: integer
+              members:
+                default: 1
+                description: 'Pods in an instance: a number, or a range such as 2-8 for placement to choose from.'
+                maxLength: 9
+                maximum: 1000
+                minimum: 1
+                pattern: ^([1-9][0-9]{0,2}|1000)-([1-9][0-9]{0,2}|1000)$
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: a range is written from the fewest to the most, as in 2-8
+                  rule: type(self) == int || !self.matches('^[0-9]+-[0-9]+$') || int(self.split('-')[0]) <= int(self.split('-')[1])
               minIdle:
                 default: 0
                 description: The fewest instances of each class to keep warm. A new pool keeps one until it has
@@ -346,10 +383,26 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     members:
+                      maxLength: 9
                       maximum: 1000
                       minimum: 1
-                      type: integer
+                      pattern: ^([1-9][0-9]{0,2}|1000)-([1-9][0-9]{0,2}|1000)$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: a range is written from the fewest to the most, as in 2-8
+                        rule: type(self) == int || !self.matches('^[0-9]+-[0-9]+$') || int(self.split('-')[0]) <=
+                          int(self.split('-')[1])
                       description: Replaces the pool's members.
+                    responseTime:
+                      maxLength: 40
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                        rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                      - message: must be longer than zero
+                        rule: self.matches('[1-9]')
+                      description: How long a run may take. A request with `work` gets the fewest members that will
+                        do.
                     minIdle:
                       maximum: 100000
                       minimum: 0
@@ -430,6 +483,208 @@ spec:
                   type: object
                 maxItems: 256
                 type: array
+              performance:
+                properties:
+                  typicalWork:
+                    default: 1
+                    description: The size of a usual run, in the pool's own unit. Warm instances are placed for
+                      it.
+                    exclusiveMinimum: true
+                    maximum: 1000000000000000.0
+                    type: number
+                    minimum: 0
+                  profile:
+                    properties:
+                      overhead:
+                        default: 0
+                        description: Seconds for each run, whatever its size.
+                        maximum: 1000000000000000.0
+                        minimum: 0
+                        type: number
+                      compute:
+                        properties:
+                          occupancy:
+                            default: 0
+                            description: Seconds that a unit of work takes on one whole CPU of speed 1.
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          stall:
+                            default: 0
+                            description: Seconds for each unit of work that no hardware shortens.
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each unit of work.
+                      io:
+                        properties:
+                          bytes:
+                            default: 0
+                            description: 'Its occupancy: these are divided by the link''s bandwidth.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          roundTrips:
+                            default: 0
+                            description: 'Its stall: these are multiplied by the link''s latency.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each unit of work, between a member and the data.
+                      communication:
+                        properties:
+                          bytes:
+                            default: 0
+                            description: 'Its occupancy: these are divided by the link''s bandwidth.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          roundTrips:
+                            default: 0
+                            description: 'Its stall: these are multiplied by the link''s latency.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each run and each member after the first, over the group's slowest link.
+                    type: object
+                    description: What a run costs.
+                  learn:
+                    type: boolean
+                    description: Whether to fit the profile to the runs that holders report. By default, only if
+                      none is declared.
+                  network:
+                    properties:
+                      withinSite:
+                        properties:
+                          latency:
+                            maxLength: 40
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                              rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                            description: The time of a round trip.
+                          bandwidth:
+                            minimum: 1
+                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                            description: Bytes a second, such as 100Mi.
+                        type: object
+                        description: 0.2ms and 1G by default.
+                      betweenSites:
+                        properties:
+                          latency:
+                            maxLength: 40
+                            type: string
+                            x-kubernetes-validations:
+                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                              rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                            description: The time of a round trip.
+                          bandwidth:
+                            minimum: 1
+                            pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                            x-kubernetes-int-or-string: true
+                            description: Bytes a second, such as 100Mi.
+                        type: object
+                        description: Like withinSite by default.
+                      links:
+                        description: Pairs of sites that differ from betweenSites.
+                        items:
+                          properties:
+                            latency:
+                              maxLength: 40
+                              type: string
+                              x-kubernetes-validations:
+                              - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
+                                rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                              description: The time of a round trip.
+                            bandwidth:
+                              minimum: 1
+                              pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                              x-kubernetes-int-or-string: true
+                              description: Bytes a second, such as 100Mi.
+                            sites:
+                              description: Its two ends, in either order.
+                              items:
+                                maxLength: 63
+                                pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                                type: string
+                              maxItems: 2
+                              minItems: 2
+                              type: array
+                          required:
+                          - sites
+                          type: object
+                        maxItems: 256
+                        type: array
+                    type: object
+                    description: The links between nodes. A node's own labels can make its links slower.
+                  ladder:
+                    description: The sizes that a class with a responseTime has between its range's ends; powers
+                      of two by default.
+                    items:
+                      maximum: 1000
+                      minimum: 1
+                      type: integer
+                    maxItems: 16
+                    type: array
+                type: object
+                description: How long work takes. Groups are ranked by it, unless placement.rank is set.
+              data:
+                properties:
+                  size:
+                    description: In bytes, such as 20Gi.
+                    minimum: 1
+                    pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  sites:
+                    description: The sites that hold it. They need not have nodes.
+                    items:
+                      maxLength: 63
+                      pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                  stage:
+                    properties:
+                      name:
+                        type: string
+                      image:
+                        type: string
+                    required:
+                    - name
+                    - image
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: An init container that copies it into one of the template's volumes. Without one
+                      it is never staged.
+                  placement:
+                    default: Auto
+                    description: Auto takes the quickest. Local keeps to its sites. Remote and Staged are for members
+                      elsewhere.
+                    enum:
+                    - Auto
+                    - Local
+                    - Remote
+                    - Staged
+                    type: string
+                  expectedRuns:
+                    default: 1
+                    description: How many runs an instance serves, and so share the time that staging takes.
+                    maximum: 1000000000
+                    minimum: 1
+                    type: integer
+                required:
+                - size
+                - sites
+                type: object
+                x-kubernetes-validations:
+                - message: placement Staged requires stage
+                  rule: self.placement != 'Staged' || has(self.stage)
+                description: 'A data set that members read: beside it, remotely, or from a copy that is staged first.'
             required:
             - template
             type: object
@@ -440,6 +695,8 @@ spec:
               rule: self.minIdle <= self.maxInstances
             - message: recycle.policy Reuse requires hooks.reset
               rule: '!has(self.recycle) || self.recycle.policy != ''Reuse'' || has(self.hooks) && has(self.hooks.reset)'
+            - message: 'a class''s responseTime requires performance; `performance: {}` learns from reported runs'
+              rule: has(self.performance) || !has(self.classes) || self.classes.all(c, !has(c.responseTime))
             description: What is wanted.
           status:
             properties:
@@ -498,6 +755,9 @@ spec:
                     qosClass:
                       type: string
                       description: Absent in a pool without classes.
+                    ladderStep:
+                      type: integer
+                      description: Its members, if it is one of the larger sizes of a class with a responseTime.
                     revision:
                       type: string
                       description: The revision that instances should have.
@@ -517,6 +777,75 @@ spec:
                       description: How long an instance takes to become ready, as measured.
                   type: object
                 type: array
+              performance:
+                properties:
+                  profile:
+                    properties:
+                      overhead:
+                        default: 0
+                        description: Seconds for each run, whatever its size.
+                        maximum: 1000000000000000.0
+                        minimum: 0
+                        type: number
+                      compute:
+                        properties:
+                          occupancy:
+                            default: 0
+                            description: Seconds that a unit of work takes on one whole CPU of speed 1.
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          stall:
+                            default: 0
+                            description: Seconds for each unit of work that no hardware shortens.
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each unit of work.
+                      io:
+                        properties:
+                          bytes:
+                            default: 0
+                            description: 'Its occupancy: these are divided by the link''s bandwidth.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          roundTrips:
+                            default: 0
+                            description: 'Its stall: these are multiplied by the link''s latency.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each unit of work, between a member and the data.
+                      communication:
+                        properties:
+                          bytes:
+                            default: 0
+                            description: 'Its occupancy: these are divided by the link''s bandwidth.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                          roundTrips:
+                            default: 0
+                            description: 'Its stall: these are multiplied by the link''s latency.'
+                            maximum: 1000000000000000.0
+                            minimum: 0
+                            type: number
+                        type: object
+                        description: For each run and each member after the first, over the group's slowest link.
+                    type: object
+                    description: The one in use. Absent until one is declared, or a run is reported.
+                  runs:
+                    default: 0
+                    description: How many reported runs it was fitted to.
+                    type: integer
+                  error:
+                    type: number
+                    description: Its mean error on those runs, as a percentage.
+                type: object
+                description: What the pool predicts with.
               conditions:
                 description: '`Ready` says how the object is doing, and what to do next.'
                 items:
@@ -634,6 +963,11 @@ spec:
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
                 description: The pool's class that it serves.
+              ladderStep:
+                maximum: 1000
+                minimum: 1
+                type: integer
+                description: Set if it is one of the larger sizes of a class with a responseTime.
               revision:
                 type: string
                 description: The pool's revision that it was made from.
@@ -790,8 +1124,40 @@ spec:
                     minimum: 1
                     type: integer
                     description: The most members of one instance that may share a node.
+                  filter:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `node`: whether a member may go there.'
+                  require:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `nodes`, `members` and `predicted`: whether a whole group will do.'
+                  rank:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over the same: how good a group is. The highest wins, and then the one with
+                      fewer members.'
+                  within:
+                    maxLength: 317
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$
+                    type: string
+                    description: A node label. All members go to nodes that have one and the same value of it.
+                  weight:
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                    description: 'CEL over `node`: a member''s share of the work is in proportion to this, and not
+                      to its speed.'
+                  siteLabel:
+                    maxLength: 317
+                    pattern: ^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$
+                    type: string
+                    description: The node label whose values name sites; topology.kubernetes.io/zone by default.
                 type: object
-                description: Limits on where members go, beyond those in the template.
+                description: What a good group of nodes is, beyond what the template says.
               consumes:
                 maxProperties: 16
                 type: object
@@ -858,6 +1224,9 @@ spec:
                     default: false
                     description: Whether an instance was ready when the request arrived.
                     type: boolean
+                  predictedSeconds:
+                    type: number
+                    description: How long the request's work should take on this instance.
                   preemptible:
                     type: boolean
                     description: Set if its class was preemptible when it was granted.
@@ -934,6 +1303,13 @@ spec:
                         weight:
                           description: The member's share of the work.
                           type: number
+                        data:
+                          enum:
+                          - Local
+                          - Remote
+                          - Staged
+                          type: string
+                          description: How it reads the pool's data set.
                       required:
                       - name
                       - ip
@@ -1157,6 +1533,13 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
                 description: Passed to the pool's onLease hook.
+              work:
+                exclusiveMinimum: true
+                maximum: 1000000000000000.0
+                type: number
+                description: The size of a run, in the pool's own unit. With a class's responseTime, it decides
+                  the members.
+                minimum: 0
               onBehalfOf:
                 maxLength: 512
                 minLength: 1
@@ -1259,6 +1642,9 @@ spec:
                     default: false
                     description: Whether an instance was ready when the request arrived.
                     type: boolean
+                  predictedSeconds:
+                    type: number
+                    description: How long the request's work should take on this instance.
                   preemptible:
                     type: boolean
                     description: Set if its class was preemptible when it was granted.
@@ -1314,6 +1700,13 @@ spec:
                         weight:
                           description: The member's share of the work.
                           type: number
+                        data:
+                          enum:
+                          - Local
+                          - Remote
+                          - Staged
+                          type: string
+                          description: How it reads the pool's data set.
                       required:
                       - name
                       - ip
@@ -1344,6 +1737,9 @@ spec:
                 type: string
                 description: 'The latest end that is possible: for a refused renewal, or for a lease that would
                   start at once.'
+              bestSeconds:
+                type: number
+                description: 'If its work was refused: the least time in which the class could do it.'
               tokenSecret:
                 type: string
                 description: The Secret, once it is written.
@@ -2058,6 +2454,15 @@ spec:
                 maximum: 10000
                 minimum: 1
                 type: integer
+              explain:
+                type: boolean
+                description: Also say where a new instance would go now, and why.
+              work:
+                exclusiveMinimum: true
+                maximum: 1000000000000000.0
+                type: number
+                description: 'With explain: the size of run to predict for; the pool''s typicalWork by default.'
+                minimum: 0
               pool:
                 description: The ServicePool, in this namespace.
                 maxLength: 253
@@ -2106,6 +2511,78 @@ spec:
                       - free
                       type: object
                     type: array
+                  placement:
+                    properties:
+                      qosClass:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      work:
+                        type: number
+                        description: What the times are predicted for.
+                      verdict:
+                        type: string
+                      candidates:
+                        items:
+                          properties:
+                            members:
+                              description: In order of rank.
+                              items:
+                                properties:
+                                  node:
+                                    type: string
+                                  weight:
+                                    type: number
+                                  data:
+                                    enum:
+                                    - Local
+                                    - Remote
+                                    - Staged
+                                    type: string
+                                required:
+                                - node
+                                - weight
+                                type: object
+                              type: array
+                            chosen:
+                              default: false
+                              type: boolean
+                            rank:
+                              type: number
+                              description: The value of placement.rank.
+                            predictedSeconds:
+                              type: number
+                              description: For one run. Absent without a profile.
+                            stagingSeconds:
+                              type: number
+                              description: Before the instance is ready.
+                          required:
+                          - members
+                          type: object
+                        type: array
+                      losses:
+                        description: Why the other nodes lost.
+                        items:
+                          properties:
+                            reason:
+                              type: string
+                            count:
+                              type: integer
+                            nodes:
+                              description: The first 20.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - reason
+                          - count
+                          - nodes
+                          type: object
+                        type: array
+                    required:
+                    - verdict
+                    type: object
+                    description: If explain was asked for.
                 required:
                 - start
                 - end
@@ -2192,6 +2669,26 @@ spec:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
+              runs:
+                items:
+                  properties:
+                    seconds:
+                      type: number
+                    terms:
+                      description: What each of the profile's numbers is multiplied by, for each member that may
+                        have been the last.
+                      items:
+                        items:
+                          type: number
+                        type: array
+                      type: array
+                  required:
+                  - seconds
+                  - terms
+                  type: object
+                maxItems: 64
+                type: array
+                description: The last runs that holders reported.
             required:
             - poolUid
             type: object

@@ -41,4 +41,9 @@ ON_DEMAND = {
         "jupyter-kernel:1", REPOSITORY / "examples" / "jupyter", inputs=("Dockerfile", "server.py")
     ),
     "dask": Image("dask-member:1", REPOSITORY / "examples" / "dask", inputs=("Dockerfile", "member.py")),
+    "value-at-risk": Image(
+        "value-at-risk:1",
+        REPOSITORY / "examples" / "value-at-risk",
+        inputs=("Dockerfile", "market.py", "member.py", "pricing.py", "service.py"),
+    ),
 }

@@ -1,8 +1,18 @@
 import subprocess
 import sys
 
-OPERATOR_EXTRA = {"cryptography", "kopf", "matplotlib", "numpy", "prometheus_client", "uvloop"}
-CLIENT_COMMANDS = "acquire release renew list connect run restart reserve availability calendar replay crds"
+OPERATOR_EXTRA = {
+    "cel_expr_python",
+    "cryptography",
+    "kopf",
+    "matplotlib",
+    "numpy",
+    "prometheus_client",
+    "uvloop",
+}
+CLIENT_COMMANDS = (
+    "acquire release renew list connect run restart reserve availability calendar explain report replay crds"
+)
 
 
 def imported_by(script):

@@ -18,6 +18,7 @@ from servicepool.api.base import (
     unchanged,
 )
 from servicepool.api.instance import Endpoint, LeaseSummary
+from servicepool.api.placement import Work
 
 ClaimPhase = Literal["Pending", "Bound", "Expired", "Lost", "Failed"]
 
@@ -37,6 +38,8 @@ class LeaseRequest(Model):
     """For finding the lease again."""
     parameters: Opaque | None = None
     """Passed to the pool's onLease hook."""
+    work: Work | None = None
+    """The size of a run, in the pool's own unit. With a class's responseTime, it decides the members."""
     on_behalf_of: Holder | None = None
     """The end user whose quota and turn it takes. It needs the verb `delegate` on serviceclaims."""
 
@@ -79,6 +82,8 @@ class ClaimStatus(Model):
     """While Pending: when its instance starts to warm at the latest, to keep that promise."""
     latest_end: Time | None = None
     """The latest end that is possible: for a refused renewal, or for a lease that would start at once."""
+    best_seconds: float | None = None
+    """If its work was refused: the least time in which the class could do it."""
     token_secret: str | None = None
     """The Secret, once it is written."""
     finished_at: Time | None = None

@@ -72,6 +72,8 @@ class Problem(Model):
     """The latest end that the lease could have."""
     estimated_start: Time | None = None
     """When the request would probably have been served."""
+    best_seconds: float | None = None
+    """The least time in which the class could do the request's work."""
 
 
 def problem(code: Code, detail: str, **more: object) -> Problem:

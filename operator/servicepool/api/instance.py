@@ -5,14 +5,14 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from servicepool.api.base import Conditions, Duration, Model, Name, Time, rules
+from servicepool.api.placement import DataPlacement, Members, Placement
 from servicepool.api.pool import (
     Access,
     Blueprint,
     Consumption,
     FailurePolicy,
     Hooks,
-    Members,
-    Placement,
+    Makeup,
     PodTemplate,
 )
 
@@ -45,6 +45,8 @@ class InstanceSpec(Model):
     """The pool that made this instance."""
     qos_class: Name | None = None
     """The pool's class that it serves."""
+    ladder_step: Members | None = None
+    """Set if it is one of the larger sizes of a class with a responseTime."""
     revision: str | None = None
     """The pool's revision that it was made from."""
     members: Members = 1
@@ -58,12 +60,14 @@ class InstanceSpec(Model):
     hooks: Hooks | None = None
     """The hooks of its revision."""
     placement: Placement | None = None
-    """Limits on where members go, beyond those in the template."""
+    """What a good group of nodes is, beyond what the template says."""
     consumes: Consumption | None = None
     """How many of each CountedResource it takes."""
 
     def blueprint(self) -> Blueprint:
-        return Blueprint(**{field: getattr(self, field) for field in Blueprint.model_fields})
+        return Blueprint(
+            members=self.members, **{field: getattr(self, field) for field in Makeup.model_fields}
+        )
 
 
 class Member(Model):
@@ -73,6 +77,8 @@ class Member(Model):
     node: str
     weight: float
     """The member's share of the work."""
+    data: DataPlacement | None = None
+    """How it reads the pool's data set."""
 
 
 class ReferenceParameters(Model):
@@ -112,6 +118,8 @@ class LeaseSummary(Model):
     reservation: str | None = None
     warm: bool = False
     """Whether an instance was ready when the request arrived."""
+    predicted_seconds: float | None = None
+    """How long the request's work should take on this instance."""
     preemptible: bool | None = None
     """Set if its class was preemptible when it was granted."""
     preempted: bool | None = None

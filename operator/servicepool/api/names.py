@@ -19,6 +19,16 @@ RESTART_ANNOTATION = f"{GROUP}/restartedAt"
 """On a pool: each new value makes a new revision."""
 MAIN_CONTAINERS_ANNOTATION = f"{GROUP}/main-containers"
 PINNED_ANNOTATION = f"{GROUP}/pinned-to"
+WEIGHT_ANNOTATION = f"{GROUP}/weight"
+DATA_ANNOTATION = f"{GROUP}/data"
+RUN_ANNOTATION = f"{GROUP}/run"
+"""On a claim: each new value reports one run, as `WORK SECONDS` and then anything."""
+
+# On nodes
+SPEED_LABEL = f"{GROUP}/speed"
+LATENCY_LABEL = f"{GROUP}/latency"
+BANDWIDTH_LABEL = f"{GROUP}/bandwidth"
+ACCEPTS_ANNOTATION = f"{GROUP}/accepts"
 
 SYSTEM_NAMESPACE = "servicepool-system"
 OPERATOR_SERVICE = "servicepool-operator"

@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from servicepool.api.base import (
-    MAX_MEMBERS,
     Conditions,
     Duration,
     Model,
@@ -15,12 +14,21 @@ from servicepool.api.base import (
     Time,
     rules,
 )
+from servicepool.api.placement import (
+    DataSet,
+    MemberRange,
+    Members,
+    Performance,
+    PerformanceStatus,
+    Placement,
+    bounds,
+)
 from servicepool.api.qos import Objective
+from servicepool.api.spelling import QUANTITY_PATTERN
 
 MAX_INSTANCES = 100_000
 Access = Literal["Namespace", "Gateway"]
 FailurePolicy = Literal["AnyMember", "Leader", "Never"]
-Members = Annotated[int, Field(ge=1, le=MAX_MEMBERS)]
 Consumption = Annotated[dict[Name, Annotated[int, Field(ge=1, le=1_000_000_000)]], Field(max_length=16)]
 Count = Annotated[int, Field(ge=0, le=MAX_INSTANCES)]
 
@@ -54,7 +62,7 @@ _Quantity = Annotated[
     WithJsonSchema(
         {
             "x-kubernetes-int-or-string": True,
-            "pattern": r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$",
+            "pattern": QUANTITY_PATTERN,
         }
     ),
 ]
@@ -78,28 +86,41 @@ class Hooks(Model):
     """Clears a used instance for its next holder."""
 
 
-class Placement(Model):
-    members_per_node: Members | None = None
-    """The most members of one instance that may share a node."""
-
-
-class Blueprint(Model):
-    """Everything that makes an instance what it is. In a pool, a change to any of it rolls the instances."""
+class Makeup(Model):
+    """What a pool and its blueprints spell alike."""
 
     template: PodTemplate
     """The pod template of each member."""
     leader_template: PodTemplate | None = None
     """The pod template of member 0, if it differs."""
-    members: Members = 1
-    """Pods in an instance."""
     failure_policy: FailurePolicy = "AnyMember"
     """Whose failure ends a lease. A sidecar's never does."""
     hooks: Hooks | None = None
     """JSON POSTs to the instance's own pods."""
     placement: Placement | None = None
-    """Limits on where members go, beyond those in the template."""
+    """What a good group of nodes is, beyond what the template says."""
     consumes: Consumption | None = None
     """How many of each CountedResource one instance takes, for as long as its pods exist."""
+
+
+class Blueprint(Makeup):
+    """Everything that makes an instance what it is. In a pool, a change to any of it rolls the instances."""
+
+    members: Members = 1
+    max_members: Members | None = None
+    """Set if placement may choose more members."""
+    data: DataSet | None = None
+
+    @property
+    def most_members(self) -> int:
+        return self.max_members or self.members
+
+    @property
+    def is_choosy(self) -> bool:
+        """Whether it takes more than counting seats to place it."""
+        rules = self.placement
+        has_rules = rules and (rules.filter or rules.require or rules.rank or rules.within or rules.weight)
+        return bool(has_rules or self.max_members or self.data)
 
     def template_of(self, rank: int) -> Opaque:
         return self.leader_template if rank == 0 and self.leader_template else self.template
@@ -163,8 +184,10 @@ class PoolClass(Model):
     model_config = ConfigDict(json_schema_extra=rules(_IDLE_BOUNDS))
     name: Name
     """The name of a QoSClass."""
-    members: Members | None = None
+    members: MemberRange | None = None
     """Replaces the pool's members."""
+    response_time: PositiveDuration | None = None
+    """How long a run may take. A request with `work` gets the fewest members that will do."""
     min_idle: Count | None = None
     """Replaces the pool's minIdle."""
     max_idle: Count | None = None
@@ -186,7 +209,12 @@ class Floor(Model):
     """The class that it applies to; the pool's first by default."""
 
 
-class PoolSpec(Blueprint):
+def shape_name(qos_class: str, step: int | None) -> str:
+    """The first size on a class's ladder goes by the class's name alone."""
+    return f"{qos_class}/{step}" if step else qos_class
+
+
+class PoolSpec(Makeup):
     model_config = ConfigDict(
         json_schema_extra=rules(
             _IDLE_BOUNDS,
@@ -196,8 +224,14 @@ class PoolSpec(Blueprint):
                 " || has(self.hooks) && has(self.hooks.reset)",
                 "recycle.policy Reuse requires hooks.reset",
             ),
+            (
+                "has(self.performance) || !has(self.classes) || self.classes.all(c, !has(c.responseTime))",
+                "a class's responseTime requires performance; `performance: {}` learns from reported runs",
+            ),
         )
     )
+    members: MemberRange = 1
+    """Pods in an instance: a number, or a range such as 2-8 for placement to choose from."""
     min_idle: Count = 0
     """The fewest instances of each class to keep warm. A new pool keeps one until it has a history."""
     max_idle: Count | None = None
@@ -220,6 +254,24 @@ class PoolSpec(Blueprint):
     """What each QoSClass means in this pool. The first is the default."""
     floors: tuple[Floor, ...] = Field((), max_length=256)
     """Known events, for which to have instances warm whatever the forecast."""
+    performance: Performance | None = None
+    """How long work takes. Groups are ranked by it, unless placement.rank is set."""
+    data: DataSet | None = None
+    """A data set that members read: beside it, remotely, or from a copy that is staged first."""
+
+    def ladder(self, entry: PoolClass) -> list[int]:
+        """The sizes that a class with a responseTime keeps warm. Empty for any other."""
+        if not (entry.response_time and self.performance):
+            return []
+        fewest, most = bounds(entry.members or self.members)
+        steps = self.performance.ladder or [2**power for power in range(most.bit_length())]
+        return sorted({fewest, most, *(step for step in steps if fewest < step < most)})
+
+    def shape_names(self) -> list[str]:
+        names = [
+            shape_name(entry.name, step) for entry in self.classes for step in (None, *self.ladder(entry)[1:])
+        ]
+        return names or [""]
 
     @property
     def effective_access(self) -> Access:
@@ -252,6 +304,8 @@ class Tally(Model):
 class ShapeStatus(Tally):
     qos_class: str | None = None
     """Absent in a pool without classes."""
+    ladder_step: int | None = None
+    """Its members, if it is one of the larger sizes of a class with a responseTime."""
     revision: str | None = None
     """The revision that instances should have."""
     reason: str = ""
@@ -267,4 +321,6 @@ class ShapeStatus(Tally):
 class PoolStatus(Tally):
     shapes: tuple[ShapeStatus, ...] = ()
     """The same for each class, with its sizing."""
+    performance: PerformanceStatus | None = None
+    """What the pool predicts with."""
     conditions: Conditions = ()

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from servicepool.api.base import Model, Opaque
+from servicepool.api.placement import MAX_RUNS
 from servicepool.api.pool import Blueprint
 
 
@@ -38,8 +39,16 @@ class ShapeRecord(Model):
     """The sizer's checkpoint, in base64."""
 
 
+class RunRecord(Model):
+    seconds: float
+    terms: tuple[tuple[float, ...], ...]
+    """What each of the profile's numbers is multiplied by, for each member that may have been the last."""
+
+
 class RecordSpec(Model):
     pool_uid: str
     """A new pool of the same name starts afresh."""
     shapes: tuple[ShapeRecord, ...] = Field((), json_schema_extra={"x-opaque-items": True})
     """For each class, its demand history and the last revision that became ready."""
+    runs: tuple[RunRecord, ...] | None = Field(None, max_length=MAX_RUNS)
+    """The last runs that holders reported."""

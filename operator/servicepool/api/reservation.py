@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from servicepool.api.base import Conditions, Holder, Model, Name, PositiveDuration, Time, rules, unchanged
+from servicepool.api.placement import Explanation, Work
 
 MAX_COUNT = 10_000
 
@@ -87,6 +88,10 @@ class AvailabilityQuery(Model):
     """The length of the window; the pool's default lease duration by default."""
     count: int = Field(1, ge=1, le=MAX_COUNT)
     """How many instances to find the earliest start for."""
+    explain: bool | None = None
+    """Also say where a new instance would go now, and why."""
+    work: Work | None = None
+    """With explain: the size of run to predict for; the pool's typicalWork by default."""
 
 
 class NodeAvailability(Model):
@@ -106,6 +111,8 @@ class Availability(Model):
     """The first time from `start` at which `count` instances could be reserved. Absent if there is none."""
     nodes: tuple[NodeAvailability, ...]
     """The nodes that have room."""
+    placement: Explanation | None = None
+    """If explain was asked for."""
 
 
 class AvailabilityCheckSpec(AvailabilityQuery):

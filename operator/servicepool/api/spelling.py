@@ -1,4 +1,4 @@
-"""How durations and times are written, in YAML, HTTP, the library and the command line alike."""
+"""How durations, times and sizes are written, in YAML, HTTP, the library and the command line alike."""
 
 import re
 from datetime import UTC, datetime
@@ -7,6 +7,11 @@ _UNITS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0
 _NUMBER = r"[0-9]{1,9}(\.[0-9]{1,9})?"
 DURATION_PATTERN = rf"^(({_NUMBER}(ms|s|m|h|d|w)){{1,6}}|{_NUMBER})$"
 DURATION_HINT = "must be a duration such as 500ms, 30s, 5m, 1h30m or 2d"
+QUANTITY_PATTERN = r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
+_SCALES = {
+    **{prefix: 1000.0**power for power, prefix in enumerate("num kMGTPE", -3)},
+    **{f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGTPE", 1)},
+}
 LAST_TIME = 253402300799.0
 """The end of the year 9999, past which a time cannot be written."""
 
@@ -42,3 +47,10 @@ def format_time(seconds: float) -> str:
     """RFC 3339 in UTC, with milliseconds if there are any."""
     moment = datetime.fromtimestamp(round(min(max(seconds, 0), LAST_TIME), 3), UTC)
     return moment.isoformat(timespec="milliseconds")[:-6].removesuffix(".000") + "Z"
+
+
+def parse_quantity(text: str) -> float:
+    """A Kubernetes quantity, such as 500m or 64Gi."""
+    if not (found := re.fullmatch(QUANTITY_PATTERN, text)):
+        raise ValueError(f"{text[:40]!r} must be a quantity such as 500m or 64Gi")
+    return float(found[1]) * _SCALES[found[2]] if found[2] in _SCALES else float(text)

@@ -80,6 +80,7 @@ class_option = click.option(
 label_option = click.option(
     "-l", "--label", "labels", multiple=True, metavar="KEY=VALUE", callback=_labels, help="A lease's label."
 )
+work_option = click.option("-w", "--work", type=float, help="The size of a run, in the pool's own unit.")
 timeout_option = click.option("-t", "--timeout", type=duration, help="How long to wait; 5m by default.")
 parameter_option = click.option(
     "-p",
@@ -99,6 +100,7 @@ _REQUEST_OPTIONS = (
     click.option("--on-behalf-of", metavar="USER", help="An end user, for quotas; needs the verb delegate."),
     label_option,
     parameter_option,
+    work_option,
 )
 
 

@@ -29,6 +29,7 @@ def acquire(pool: str, quiet: bool, **request: Any) -> None:
         "Address": lease.endpoint.address,
         "Gateway": lease.endpoint.gateway_address,
         "Expires": when(lease.expires_at),
+        "Predicted": lease.predicted_seconds and span(lease.predicted_seconds),
         "Waited": f"{span(lease.waited)} ({'warm' if lease.warm else 'cold'})",
     }
     show(lease.details.wire() | {"waited": lease.waited}, lease.id if quiet else fields(summary))

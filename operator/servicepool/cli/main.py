@@ -23,6 +23,8 @@ _COMMANDS: _Listing = {
     "reserve": ("booking:reserve", "Book instances that will be warm at a future time."),
     "availability": ("booking:availability", "Show what could be reserved, and how soon."),
     "calendar": ("calendar:calendar", "Show reservations, leases and waiting claims over time."),
+    "explain": ("explain:explain", "Show where a pool's next instance would go, and why."),
+    "report": ("explain:report", "Tell a pool how long a run took."),
     "replay": ("replay:replay", "Play a trace of arrivals against a live pool."),
     "crds": ("serve:crds", "Print the CustomResourceDefinitions."),
     "operator": ("serve:operator", "Run the operator and its lease API."),

@@ -86,7 +86,7 @@ def show_error(error: ServicePoolError) -> None:
         if moment is not None:
             document[key] = format_time(moment)
             note(f"{words} {when(moment, round_up=key == 'earliestStart')}.")
-    show(document, "")
+    show(document | ({"bestSeconds": error.best_seconds} if error.best_seconds else {}), "")
 
 
 class _WaitLine:

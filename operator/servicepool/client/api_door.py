@@ -17,6 +17,7 @@ from servicepool.api import http
 from servicepool.api.base import Json
 from servicepool.api.claim import LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
+from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.client import errors
 from servicepool.client.chores import Chores
@@ -46,6 +47,7 @@ def problem_error(status: int, body: bytes, server: str) -> errors.ServicePoolEr
         reason=problem.reason or problem.title,
         latest_end=problem.latest_end,
         estimated_start=problem.estimated_start,
+        best_seconds=problem.best_seconds,
     )
 
 
@@ -127,6 +129,9 @@ class ApiDoor:
     async def release(self, lease: Lease | str) -> None:
         with suppress(errors.NotFound, errors.LeaseLost):
             await self._call("DELETE", f"/leases/{lease if isinstance(lease, str) else lease.id}")
+
+    async def report(self, lease: Lease, run: Run) -> None:
+        await self._call("POST", f"/leases/{lease.id}/runs", run.wire())
 
     async def leases(self, pool: str | None, labels: Mapping[str, str] | None) -> list[Lease]:
         answer = await self._query("/leases", {"pool": pool, "labelSelector": _selector(labels)})

@@ -12,6 +12,7 @@ import orjson
 from servicepool.api import http, names
 from servicepool.api.instance import Phase
 from servicepool.api.kinds import POOL, RESERVATION
+from servicepool.api.placement import Explanation
 from servicepool.api.reservation import Availability, AvailabilityQuery, ReservationSpec
 from servicepool.api.spelling import format_time
 from servicepool.client import shutdown
@@ -49,6 +50,8 @@ class LeaseOptions(KeepOptions, total=False):
     reservation: str | None
     labels: Mapping[str, str] | None
     parameters: Mapping[str, Any] | None
+    work: float | None
+    """The size of a run, in the pool's own unit."""
     on_behalf_of: str | None
     """An end user, for quotas. It needs the verb `delegate`."""
     on_wait: OnWait | None
@@ -220,6 +223,22 @@ class AsyncClient:
         query = checked(AvailabilityQuery, qos_class=qos_class, count=count, **window)
         session = self._session
         return await session.chores.obtain(session.door.availability(pool, query), lambda _: asyncio.sleep(0))
+
+    async def explain(
+        self, pool: str, *, qos_class: str | None = None, work: float | None = None
+    ) -> Explanation:
+        """Where a new instance would go now, its predicted time, and why the other nodes lost."""
+        checked(Arguments, pool=pool)
+        query, session = (
+            checked(AvailabilityQuery, qos_class=qos_class, work=work, explain=True),
+            self._session,
+        )
+        answer = await session.chores.obtain(
+            session.door.availability(pool, query), lambda _: asyncio.sleep(0)
+        )
+        if answer.placement is None:
+            raise ServicePoolError("the operator is too old to explain")
+        return answer.placement
 
     async def reserve(
         self,

@@ -84,6 +84,7 @@ class Lease(LeaseFacts):
         return entered(self._twin.forward(port, member, local_port=local_port))
 
     renew = _blocking(AsyncLease.renew)
+    report = _blocking(AsyncLease.report)
     refresh = _blocking(AsyncLease.refresh)
     release = _blocking(AsyncLease.release)
     detach = _blocking(AsyncLease.detach)
@@ -140,6 +141,7 @@ class Client:
     leases = _blocking(AsyncClient.leases)
     instances = _blocking(AsyncClient.instances)
     availability = _blocking(AsyncClient.availability)
+    explain = _blocking(AsyncClient.explain)
     reserve = _blocking(AsyncClient.reserve)
     reservations = _blocking(AsyncClient.reservations)
     cancel_reservation = _blocking(AsyncClient.cancel_reservation)

@@ -14,6 +14,7 @@ from servicepool.api.claim import ClaimStatus, LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.instance import InstanceStatus
 from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL, RESERVATION
+from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.api.spelling import format_duration
 from servicepool.client import errors
@@ -154,6 +155,10 @@ class ClaimDoor:
                 preconditions = {key: instance["metadata"][key] for key in ("uid", "resourceVersion")}
                 return await self._objects.delete(INSTANCE, found.instance, **preconditions)
 
+    async def report(self, lease: Lease, run: Run) -> None:
+        text = f"{run.work!r} {run.seconds!r} {secrets.token_hex(4)}"
+        _updated(lease, await self._patch(lease, {}, {names.RUN_ANNOTATION: text}))
+
     async def leases(self, pool: str | None, labels: Mapping[str, str] | None) -> list[Lease]:
         mine = (None, await self._objects.user())
         leases = [_lease_on(body) for body in await self._instances(pool) if _record(body)]
@@ -205,11 +210,12 @@ class ClaimDoor:
             raise await self._why_gone(lease)
         return claim
 
-    async def _patch(self, lease: Lease, spec: Json) -> Json:
+    async def _patch(self, lease: Lease, spec: Json, annotations: Json | None = None) -> Json:
         """Each change is a heartbeat too."""
         if not isinstance(lease, _Claimed):
-            raise errors.Refused(f"the lease {lease.id} has no claim: set SERVICEPOOL_URL to renew it")
+            raise errors.Refused(f"the lease {lease.id} has no claim: set SERVICEPOOL_URL to change it")
         metadata = _heartbeat(lease.claim_uid)
+        metadata["annotations"] |= annotations or {}
         try:
             return await self._objects.patch(CLAIM, lease.claim or "", {"metadata": metadata, "spec": spec})
         except (errors.NotFound, errors.Refused, errors.InvalidRequest):
@@ -246,6 +252,7 @@ def _failure(ready: Condition, status: ClaimStatus, last: Waiting) -> errors.Ser
         ready.message.removesuffix(" Create a new claim to try again."),
         reason=ready.reason,
         latest_end=status.latest_end,
+        best_seconds=status.best_seconds,
         estimated_start=last.estimated_start if ready.reason == "TimedOut" else None,
     )
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
 from servicepool.api.claim import LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
+from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.client.errors import Unavailable
 
@@ -52,6 +53,8 @@ class Door(Protocol):
         """Without a duration, it is a heartbeat."""
 
     async def release(self, lease: Lease | str) -> None: ...
+
+    async def report(self, lease: Lease, run: Run) -> None: ...
 
     async def leases(self, pool: str | None, labels: Mapping[str, str] | None) -> list[Lease]: ...
 

@@ -12,12 +12,15 @@ class ServicePoolError(Exception):
         latest_end: float | None = None,
         earliest_start: float | None = None,
         estimated_start: float | None = None,
+        best_seconds: float | None = None,
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.latest_end = latest_end
         self.earliest_start = earliest_start
         self.estimated_start = estimated_start
+        self.best_seconds = best_seconds
+        """If work was refused: the least time in which the class could do it."""
 
 
 class ConfigurationError(ServicePoolError):

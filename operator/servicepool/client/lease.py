@@ -9,6 +9,7 @@ import httpx
 
 from servicepool.api import http
 from servicepool.api.instance import Endpoint
+from servicepool.api.placement import Run
 from servicepool.client.chores import log
 from servicepool.client.errors import LeaseLost, ServicePoolError
 from servicepool.client.inputs import Arguments, Span, checked
@@ -33,6 +34,8 @@ class LeaseFacts:
         """Opens the instance through the gateway. Only the lease API gives one."""
         self.warm = lease.warm
         """Whether an instance was ready when the request arrived."""
+        self.predicted_seconds = lease.predicted_seconds
+        """How long the request's `work` should take, if the pool has a profile."""
         self.waited = waited
         """Seconds from asking to having, as the client measured them."""
 
@@ -115,6 +118,11 @@ class AsyncLease(LeaseFacts):
     async def renew(self, duration: Span | None = None) -> None:
         """Ends the lease this long from now. Without a duration, it is a heartbeat."""
         await self._keeper.renew(checked(Arguments, duration=duration).duration)
+
+    async def report(self, work: float, seconds: float) -> None:
+        """Says how long a run took, for the pool to learn its profile from."""
+        self.check()
+        await self._session.door.report(self.details, checked(Run, work=work, seconds=seconds))
 
     async def refresh(self) -> None:
         """Asks how the lease stands, and raises LeaseLost if it is over."""

@@ -77,9 +77,14 @@ class Instances:
                 if blueprint.members > 1:
                     await self._equip_gang(effect)
                 for rank, node in enumerate(effect.nodes):
-                    pod = pods.member(effect.key, effect.uid, effect.pool, blueprint, rank, priority_class)
-                    if effect.recipe.footprint(rank).pinned:
+                    role = effect.roles[rank] if effect.roles else None
+                    pod = pods.member(
+                        effect.key, effect.uid, effect.pool, blueprint, rank, priority_class, role
+                    )
+                    if effect.matched or effect.recipe.footprint(rank).pinned:
                         pods.pin(pod, node)
+                    else:
+                        pods.keep_off(pod, effect.refusing)
                     await self._create(kinds.POD, pod)
             except ApiError as error:
                 message = error.message.replace(effect.key[1], effect.pool or effect.key[1])

@@ -70,8 +70,9 @@ class Intake:
             case kinds.CLAIM:
                 spec, status = ClaimSpec.model_validate(obj["spec"]), _status(ClaimStatus, obj)
                 beat = metadata.get("annotations", {}).get(names.HEARTBEAT_ANNOTATION)
+                run = metadata.get("annotations", {}).get(names.RUN_ANNOTATION)
                 created = parse_time(metadata["creationTimestamp"])
-                self._tell(events.ClaimSeen(key, uid, generation, created, spec, status, beat))
+                self._tell(events.ClaimSeen(key, uid, generation, created, spec, status, beat, run))
             case kinds.NODE:
                 self._tell(events.NodeSeen(observe.node_of(obj)))
             case kinds.POOL:

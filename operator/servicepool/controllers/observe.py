@@ -4,14 +4,17 @@ import math
 from collections import Counter
 from decimal import Decimal
 from functools import lru_cache
+from typing import get_args
 
 from kubernetes.utils.quantity import parse_quantity
 
 from servicepool.api import kinds, names
 from servicepool.api.base import Json
+from servicepool.api.placement import DataPlacement
 from servicepool.core.facts import Node, Pod, Taint, Trouble
 
 _STARTING = frozenset({"ContainerCreating", "PodInitializing"})
+_DATA_PLACEMENTS: dict[str, DataPlacement] = {name: name for name in get_args(DataPlacement)}
 
 
 @lru_cache(maxsize=4096)
@@ -56,6 +59,7 @@ def node_of(node: Json) -> Node:
         taints=tuple(Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints", ())),
         ready=_condition(status, "Ready").get("status") == "True",
         cordoned=spec.get("unschedulable", False),
+        accepts=node["metadata"].get("annotations", {}).get(names.ACCEPTS_ANNOTATION),
     )
 
 
@@ -87,6 +91,8 @@ def pod_of(pod: Json) -> Pod:
         name=metadata["name"],
         rank=int(rank),
         pinned_to=metadata.get("annotations", {}).get(names.PINNED_ANNOTATION),
+        weight=_weight(metadata.get("annotations", {}).get(names.WEIGHT_ANNOTATION)),
+        data=_DATA_PLACEMENTS.get(metadata.get("annotations", {}).get(names.DATA_ANNOTATION)),
         termination=spec.get("terminationGracePeriodSeconds", 30),
         ip=status.get("podIP"),
         ports=ports_of(spec),
@@ -99,6 +105,13 @@ def pod_of(pod: Json) -> Pod:
         trouble=trouble,
         last_words=last_words,
     )
+
+
+def _weight(text: str | None) -> float | None:
+    try:
+        return weight if text and 0 < (weight := float(text)) <= 1 else None
+    except ValueError:
+        return None
 
 
 def controller_of(obj: Json) -> Json:

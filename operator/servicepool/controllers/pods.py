@@ -10,6 +10,7 @@ from servicepool.api.record import Recipe
 from servicepool.controllers.observe import ports_of
 from servicepool.core.facts import Key
 from servicepool.core.placement.fleet import quantity
+from servicepool.core.placement.mapper import Role
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _DO_NOT_EVICT = {
@@ -27,7 +28,13 @@ def gang_secret_name(instance: str) -> str:
 
 
 def member(
-    key: Key, uid: str, pool: str | None, blueprint: Blueprint, rank: int, priority_class: str | None
+    key: Key,
+    uid: str,
+    pool: str | None,
+    blueprint: Blueprint,
+    rank: int,
+    priority_class: str | None,
+    role: Role | None = None,
 ) -> Json:
     namespace, instance = key
     template = copy.deepcopy(dict(blueprint.template_of(rank)))
@@ -39,7 +46,9 @@ def member(
         spec.setdefault("automountServiceAccountToken", False)
     if priority_class and "priority" not in spec:
         spec.setdefault("priorityClassName", priority_class)
-    environment = _environment(key, pool, blueprint.members, rank)
+    if role and role.data == "Staged" and blueprint.data and blueprint.data.stage:
+        spec["initContainers"] = [copy.deepcopy(dict(blueprint.data.stage)), *spec.get("initContainers", ())]
+    environment = _environment(key, pool, blueprint.members, rank, role or Role(1 / blueprint.members))
     for container in [*spec.get("initContainers", ()), *containers]:
         container["env"] = [*environment, *container.get("env", ())]  # first, so that the rest can use them
         container.setdefault("terminationMessagePolicy", "FallbackToLogsOnError")
@@ -58,6 +67,7 @@ def member(
                 **(_DO_NOT_EVICT if pool else {}),
                 **_not_ours(metadata.get("annotations", {})),
                 names.MAIN_CONTAINERS_ANNOTATION: ",".join(main),
+                **_role_annotations(role, blueprint.members),
             },
             "ownerReferences": owned_by(kinds.INSTANCE, instance, uid),
         },
@@ -65,11 +75,17 @@ def member(
     }
 
 
+def _role_annotations(role: Role | None, members: int) -> Json:
+    """The next leader learns the role from these."""
+    weight = {names.WEIGHT_ANNOTATION: repr(role.weight)} if role and role.weight != 1 / members else {}
+    return weight | ({names.DATA_ANNOTATION: role.data} if role and role.data else {})
+
+
 def _not_ours(entries: Json) -> Json:
     return {key: value for key, value in entries.items() if not key.startswith(f"{names.GROUP}/")}
 
 
-def _environment(key: Key, pool: str | None, members: int, rank: int) -> list[Json]:
+def _environment(key: Key, pool: str | None, members: int, rank: int, role: Role) -> list[Json]:
     namespace, instance = key
     hosts = (
         f"{names.member_name(instance, other)}.{pool or instance}.{namespace}.svc" for other in range(members)
@@ -77,9 +93,11 @@ def _environment(key: Key, pool: str | None, members: int, rank: int) -> list[Js
     values = {
         "INSTANCE": instance,
         "RANK": str(rank),
-        "WEIGHT": f"{1 / members:g}",
+        "WEIGHT": f"{role.weight:g}",
         "MEMBERS": ",".join(hosts),
     }
+    if role.data and role.data_site:
+        values |= {"DATA": role.data, "DATA_SITE": role.data_site}
     variables: list[Json] = [
         {"name": f"SERVICEPOOL_{name}", "value": value} for name, value in values.items()
     ]
@@ -100,12 +118,21 @@ def _ensure_probe(spec: Json) -> None:
 
 def pin(pod: Json, node: str) -> None:
     """By affinity and not nodeName, so that the scheduler has the last word."""
+    _require_name(pod, "In", node)
+    pod["metadata"]["annotations"][names.PINNED_ANNOTATION] = node
+
+
+def keep_off(pod: Json, nodes: Collection[str]) -> None:
+    for node in sorted(nodes):
+        _require_name(pod, "NotIn", node)
+
+
+def _require_name(pod: Json, operator: str, node: str) -> None:
     affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
     for term in affinity.setdefault(REQUIRED, {}).setdefault("nodeSelectorTerms", [{}]):
         term.setdefault("matchFields", []).append(
-            {"key": "metadata.name", "operator": "In", "values": [node]}
+            {"key": "metadata.name", "operator": operator, "values": [node]}
         )
-    pod["metadata"]["annotations"][names.PINNED_ANNOTATION] = node
 
 
 def placeholder(key: Key, pool: str, recipe: Recipe, rank: int, priority_classes: Collection[str]) -> Json:

@@ -7,20 +7,33 @@ import secrets
 
 from servicepool.api import kinds
 from servicepool.api.base import Json, Opaque
-from servicepool.api.pool import Blueprint, PoolClass, PoolSpec
+from servicepool.api.placement import bounds
+from servicepool.api.pool import Blueprint, Makeup, PoolClass, PoolSpec, shape_name
 from servicepool.api.record import Footprint, Recipe
 from servicepool.controllers import pods
 from servicepool.controllers.observe import ports_of, requests_of
 from servicepool.core.facts import Key, Trouble
+from servicepool.core.placement.mapper import Role
+from servicepool.core.placement.rules import fault_in
 from servicepool.kube.api import ApiError, KubeApi
 
 _NO_OWNER = "00000000-0000-0000-0000-000000000000"
 
 
 def blueprints(spec: PoolSpec) -> dict[str, Blueprint]:
-    """By class."""
-    base = Blueprint(**{field: getattr(spec, field) for field in Blueprint.model_fields})
-    return {entry.name: _for_class(base, entry) for entry in spec.classes} or {"": base}
+    """By the name of a shape."""
+    base = Blueprint(data=spec.data, **{field: getattr(spec, field) for field in Makeup.model_fields})
+    found = {}
+    for entry in spec.classes:
+        blueprint, ladder = _for_class(base, entry), spec.ladder(entry)
+        found[entry.name] = _sized(blueprint, ladder[0] if ladder else entry.members or spec.members)
+        found |= {shape_name(entry.name, step): _sized(blueprint, step) for step in ladder[1:]}
+    return found or {"": _sized(base, spec.members)}
+
+
+def _sized(blueprint: Blueprint, members: int | str) -> Blueprint:
+    fewest, most = bounds(members)
+    return blueprint.but(members=fewest, max_members=most if most > fewest else None)
 
 
 def _for_class(base: Blueprint, entry: PoolClass) -> Blueprint:
@@ -33,9 +46,7 @@ def _for_class(base: Blueprint, entry: PoolClass) -> Blueprint:
         return changed
 
     leader = base.leader_template and resized(base.leader_template)
-    return base.but(
-        template=resized(base.template), leader_template=leader, members=entry.members or base.members
-    )
+    return base.but(template=resized(base.template), leader_template=leader)
 
 
 def _mapping(value: object) -> Json:
@@ -53,13 +64,17 @@ async def vet(
 ) -> Recipe | Trouble:
     """Dry-runs the pods, which also shows the defaults, sidecars and overhead that admission adds."""
     instance = (key[0], f"{key[1]}-{secrets.token_hex(3)[:5]}" if pooled else key[1])
-    admitted = []
-    for rank in range(min(blueprint.members, 2 if blueprint.leader_template else 1)):
+    if fault := fault_in(blueprint):
+        return Trouble("InvalidExpression", fault)
+    data, admitted = blueprint.data, []
+    role = Role(1, "Staged", data.sites[0]) if data and data.stage else None  # the largest that a pod gets
+    for rank in range(min(blueprint.most_members, 2 if blueprint.leader_template else 1)):
         field = "spec.leaderTemplate" if rank == 0 and blueprint.leader_template else "spec.template"
+        field += " with spec.data.stage" if role else ""
         try:
             try:
                 pod = pods.member(
-                    instance, _NO_OWNER, key[1] if pooled else None, blueprint, rank, priority_class
+                    instance, _NO_OWNER, key[1] if pooled else None, blueprint, rank, priority_class, role
                 )
             except (TypeError, AttributeError, KeyError, IndexError):
                 # Some field has the wrong type. Sent as it stands, the API server says which.

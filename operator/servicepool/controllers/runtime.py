@@ -19,6 +19,7 @@ from servicepool.controllers.election import Term
 from servicepool.controllers.hooks import Hooks
 from servicepool.controllers.instances import Instances
 from servicepool.controllers.intake import Intake
+from servicepool.controllers.loads import follow_loads
 from servicepool.controllers.mirror import Mirror, key_of
 from servicepool.controllers.placeholders import Placeholders
 from servicepool.controllers.shard import Shard
@@ -113,6 +114,7 @@ class Runtime:
         gc.freeze()  # a full collection over a large cluster's state would stall grants
         log.info("leading, in term %d, after listing for %.2f s", self._term.epoch, time.monotonic() - began)
         self._tasks.spawn(self._resync())
+        self._tasks.spawn(follow_loads(self._context))
         self._tasks.spawn(metrics.sample_lag())
         while self._term.valid:
             await asyncio.sleep(0.5)

@@ -19,6 +19,7 @@ from servicepool.controllers.tasks import Reconciler
 from servicepool.core.effects import Held
 from servicepool.core.facts import Key
 from servicepool.kube.api import ApiError
+from servicepool.server.availability import availability
 
 _Subject = tuple[kinds.Kind, Key]
 _DELAYS = {
@@ -62,7 +63,7 @@ class Statuses:
             return True
         if not self._context.synced:
             return False
-        view, done = self._view(subject, stored), True
+        view, done = await self._view(subject, stored), True
         if isinstance(view, ClaimStatus) and view.phase == "Bound" and "tokenSecret" in stored["spec"]:
             view = await self._with_token_secret(stored, view)
             done = view.token_secret is not None
@@ -87,7 +88,7 @@ class Statuses:
                     self.announce(kind, stored, entry, warning=bad and entry.reason not in _ORDINARY)
         return done
 
-    def _view(self, subject: _Subject, stored: Json) -> Model | None:
+    async def _view(self, subject: _Subject, stored: Json) -> Model | None:
         if fault := self.faults.get(subject):
             return _Fault(conditions=(condition("Ready", False, "Invalid", fault),), **_kept(stored))
         if subject[0] != kinds.AVAILABILITY_CHECK:
@@ -95,7 +96,7 @@ class Statuses:
         if stored.get("status"):
             return None
         spec = AvailabilityCheckSpec.model_validate(stored["spec"])
-        answer = self._context.broker.availability((subject[1][0], spec.pool), spec, time.time())
+        answer = await availability(self._context.broker, (subject[1][0], spec.pool), spec)
         if isinstance(answer, Problem) and answer.title == "Unavailable":
             return None
         if isinstance(answer, Problem):

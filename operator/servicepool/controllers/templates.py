@@ -130,7 +130,7 @@ class Templates:
         current = self._mirror.get(kinds.INSTANCE, key)
         if current and current["metadata"]["uid"] == instance["metadata"]["uid"]:
             self._context.tell(TemplateChecked(key, outcome))
-        return isinstance(outcome, Recipe) or outcome.reason == "InvalidTemplate"
+        return isinstance(outcome, Recipe) or outcome.reason in ("InvalidTemplate", "InvalidExpression")
 
     async def _reconcile_record(self, key: Key) -> bool:
         if not self._context.synced:

@@ -8,6 +8,7 @@ from servicepool.api import kinds
 from servicepool.api.base import Model
 from servicepool.api.http import InstanceSummary, Lease, Problem, problem
 from servicepool.api.instance import EndedLease
+from servicepool.api.placement import Explanation
 from servicepool.api.record import RecordSpec
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.core import events
@@ -15,6 +16,7 @@ from servicepool.core.effects import Effect, Held
 from servicepool.core.facts import Key
 from servicepool.core.leasing import (
     admission,
+    candidates,
     claims,
     classes,
     endpoints,
@@ -24,6 +26,7 @@ from servicepool.core.leasing import (
     lifecycle,
     observations,
     offers,
+    placing,
     pools,
     promises,
     requests,
@@ -32,10 +35,12 @@ from servicepool.core.leasing import (
     shares,
     silence,
     stock,
+    timing,
     windows,
 )
 from servicepool.core.leasing.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
 from servicepool.core.leasing.world import Subject, World
+from servicepool.core.placement.search import Steps
 
 _TIMERS_PER_TICK = 8
 _WRITE_BACKOFF = 5.0
@@ -104,6 +109,10 @@ class Broker:
                 self._take_deletion(kind, key, uid)
             case events.NodeSeen(node):
                 observations.node_seen(world, node)
+            case events.Report():
+                timing.report(world, event)
+            case events.LoadsSeen(used):
+                world.fleet.used = used
             case events.PoolSeen():
                 pools.seen(world, event)
             case events.ReservationSeen():
@@ -204,6 +213,8 @@ class Broker:
                 offers.make(world)
             case "shares":
                 shares.measure(world)
+            case "match":
+                placing.step(world)
             case "repair":
                 promises.repair(world)
             case "room":
@@ -255,3 +266,12 @@ class Broker:
                 return problem("Refused", trouble.message)
             return problem("Unavailable", "The pool's template is being checked.")
         return windows.availability(world, shape, query)
+
+    def explain(self, key: Key, query: AvailabilityQuery) -> Steps[Explanation]:
+        """Only once `availability` has answered the same query."""
+        shape = admission.shape_for(self._world, key, query.qos_class)
+        assert isinstance(shape, Shape)
+        return candidates.explain(self._world, shape, query.work)
+
+    def wants_loads(self) -> bool:
+        return self._world.now < self._world.loads_wanted_until

@@ -11,6 +11,7 @@ from servicepool.api.record import Recipe
 from servicepool.api.tokens import Grant
 from servicepool.core.events import Ticket
 from servicepool.core.facts import Key, Pod
+from servicepool.core.placement.mapper import Role
 
 
 class Effect:
@@ -58,6 +59,12 @@ class CreatePods(Effect):
     nodes: tuple[str, ...]
     preempting: bool
     """Whether the scheduler may take other workloads' pods off the nodes for it."""
+    roles: tuple[Role, ...] = ()
+    """Empty if all members are alike."""
+    matched: bool = False
+    """Whether placement chose the nodes as a group, so that every pod is pinned."""
+    refusing: frozenset[str] = frozenset()
+    """The nodes that a pod which is not pinned must keep off."""
 
 
 @dataclass(slots=True)

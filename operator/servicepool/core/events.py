@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
 from servicepool.api.instance import InstanceSpec, InstanceStatus
 from servicepool.api.kinds import Kind
+from servicepool.api.placement import Run
 from servicepool.api.pool import PoolSpec
 from servicepool.api.qos import QoSClassSpec
 from servicepool.api.record import Recipe, RecordSpec
 from servicepool.api.reservation import ReservationSpec, ReservationStatus
+from servicepool.core.calendar import Resources
 from servicepool.core.facts import Key, Node, Pod, Trouble
 
 Ticket = Hashable
@@ -23,6 +25,12 @@ class Event:
 @dataclass(slots=True)
 class NodeSeen(Event):
     node: Node
+
+
+@dataclass(slots=True)
+class LoadsSeen(Event):
+    used: Mapping[str, Resources]
+    """By node."""
 
 
 @dataclass(slots=True)
@@ -87,6 +95,7 @@ class ClaimSeen(Event):
     spec: ClaimSpec
     status: ClaimStatus
     heartbeat: str | None = None
+    run: str | None = None
 
 
 @dataclass(slots=True)
@@ -163,6 +172,14 @@ class Release(Event):
     ticket: Ticket
     namespace: str
     lease_id: str
+
+
+@dataclass(slots=True)
+class Report(Event):
+    ticket: Ticket
+    namespace: str
+    lease_id: str
+    run: Run
 
 
 @dataclass(slots=True)

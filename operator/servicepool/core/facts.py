@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from servicepool.api.placement import DataPlacement
 from servicepool.core.calendar import Resources
 
 Key = tuple[str, str]
@@ -31,6 +32,8 @@ class Node:
     taints: tuple[Taint, ...] = ()
     ready: bool = True
     cordoned: bool = False
+    accepts: str | None = None
+    """Its owner's CEL over `request`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +55,8 @@ class Pod:
     name: str = ""
     rank: int = 0
     pinned_to: str | None = None
+    weight: float | None = None
+    data: DataPlacement | None = None
     termination: int = 0
     ip: str | None = None
     ports: Mapping[str, int] = field(default_factory=dict)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import secrets
-import time
 
 import orjson
 from aiohttp import web
@@ -13,12 +12,14 @@ from servicepool.api.addressing import endpoint_reference
 from servicepool.api.base import Model
 from servicepool.api.http import TOKEN_HEADER, Acquisition, Problem, ProblemError, Renewal
 from servicepool.api.instance import EndedLease
+from servicepool.api.placement import Run
 from servicepool.core import events
 from servicepool.core.effects import Held
 from servicepool.kube.keys import Keys
 from servicepool.kube.serving import problem_response
 from servicepool.server import inputs
 from servicepool.server.auth import Auth, User, bearer_token
+from servicepool.server.availability import availability
 from servicepool.server.desk import Desk
 from servicepool.server.limits import Limits
 from servicepool.server.lists import list_response
@@ -82,6 +83,14 @@ class Leases:
             return problem_response(answer)
         return web.Response(status=204)
 
+    async def report(self, request: web.Request, desk: Desk) -> web.StreamResponse:
+        user, namespace = await self._caller(request)
+        lease_id = inputs.name(request, "id")
+        await self._require_control(user, desk, namespace, lease_id)
+        run = await inputs.body(request, Run)
+        answer = await desk.ask(lambda ticket: events.Report(ticket, namespace, lease_id, run))
+        return problem_response(answer) if isinstance(answer, Problem) else web.Response(status=204)
+
     async def get(self, request: web.Request, desk: Desk) -> web.StreamResponse:
         user, namespace = await self._caller(request)
         found = desk.broker.lease(namespace, lease_id := inputs.name(request, "id"))
@@ -123,7 +132,7 @@ class Leases:
     async def availability(self, request: web.Request, desk: Desk) -> web.StreamResponse:
         _, namespace = await self._caller(request, "list")
         pool, query = inputs.name(request, "pool"), inputs.query(request, inputs.WindowQuery)
-        answer = desk.broker.availability((namespace, pool), query, time.time())
+        answer = await availability(desk.broker, (namespace, pool), query)
         return problem_response(answer) if isinstance(answer, Problem) else _json(answer)
 
     async def _caller(self, request: web.Request, verb: str | None = None) -> tuple[User, str]:

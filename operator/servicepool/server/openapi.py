@@ -7,6 +7,7 @@ from pydantic.json_schema import models_json_schema
 
 from servicepool.api import http
 from servicepool.api.base import Json, Model
+from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability
 from servicepool.server import inputs
 
@@ -47,6 +48,16 @@ OPERATIONS = (
         http.Lease,
         (*_BAD_BODY, 409, 410),
         body=http.Renewal,
+    ),
+    Operation(
+        "report",
+        "POST",
+        "/leases/{id}/runs",
+        "Say how long a run took, for the pool to learn its profile from.",
+        204,
+        None,
+        (*_BAD_BODY, 410),
+        body=Run,
     ),
     Operation("release", "DELETE", "/leases/{id}", "End a lease. A repeat is harmless.", 204, None),
     Operation(

@@ -4,7 +4,7 @@ from servicepool.api.claim import LeaseRequest
 from servicepool.api.http import Problem, problem
 from servicepool.api.spelling import format_duration
 from servicepool.core.facts import Key
-from servicepool.core.leasing import grants, waiting
+from servicepool.core.leasing import grants, timing, waiting
 from servicepool.core.leasing.entities import Reservation, Shape, Waiter
 from servicepool.core.leasing.world import World
 
@@ -50,6 +50,9 @@ def destination(
         return problem("Forbidden", shape.barred.message, field="qosClass")
     if not spec.max_instances:
         return problem("Refused", "The pool's maxInstances is 0.", field="pool")
+    if request.work and not reservation:
+        sized = timing.shape_for_work(world, shape, request.work)
+        return sized if isinstance(sized, Problem) else (sized, None)
     return (reservation and _refusal_by(world, reservation, shape, holder)) or (shape, reservation)
 
 

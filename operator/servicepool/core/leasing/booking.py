@@ -64,6 +64,8 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
     reservation.earliest_start = first
     if first:
         advice = f"The earliest start that would work is {format_time(first)}."
+    elif not spec.provisional and whole[: len(plain := world.fleet.demand(shape.usable))] != plain:
+        advice = "It fits at no time on the nodes that its placement can book. Ask for fewer."
     elif spec.provisional or windows.fit(world, world.fleet.demand(shape.usable), count, 1e18, inf):
         advice = "It is above its class's share.limit, or a CountedResource that the pool consumes."
     else:

@@ -11,7 +11,17 @@ from servicepool.api.spelling import format_time
 from servicepool.core.effects import Delete
 from servicepool.core.events import ClaimSeen
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import admission, endpoints, explain, promises, quotas, silence, tenure, waiting
+from servicepool.core.leasing import (
+    admission,
+    endpoints,
+    explain,
+    promises,
+    quotas,
+    silence,
+    tenure,
+    timing,
+    waiting,
+)
 from servicepool.core.leasing.entities import Claim, Instance, Tenure, Waiter
 from servicepool.core.leasing.world import World
 
@@ -24,12 +34,17 @@ def seen(world: World, event: ClaimSeen) -> None:
         created = world.now if world.synced and world.now - event.created < _TIMESTAMP_LAG else event.created
         claim = Claim(event.key, event.uid, event.generation, created, event.spec, event.status)
         claim.heartbeat, claim.beat_at, claim.order = event.heartbeat, world.now, next(world.order)
+        claim.run = event.run  # an earlier leader has had it
         world.claims[event.key] = world.claim_of[event.key[0], event.uid] = claim
     identity = claim.key[0], claim.uid
     if event.heartbeat != claim.heartbeat:
         claim.heartbeat, claim.beat_at = event.heartbeat, world.now
         if (instance := world.leases.get(identity)) and instance.tenure:
             instance.tenure.beat_at = world.now
+    if event.run != claim.run:
+        claim.run = event.run
+        if event.run and (instance := world.leases.get(identity)):
+            timing.report_by_annotation(world, instance, event.run)
     if event.generation != claim.generation:
         claim.generation, claim.spec = event.generation, event.spec
         if (waiter := world.waiters.get(identity)) and not waiter.instance:
@@ -108,8 +123,13 @@ def _ask(world: World, claim: Claim) -> None:
         admission.admit(world, waiter)
         if waiter.promise and waiter in shape.queued:
             promises.submit(world, waiter)  # before anyone else can take its time
+    elif found.title == "Unavailable":
+        world.wanting_pool.setdefault(pool, {})[claim] = None
+        if not claim.status.booked_from:  # a new status would drop its promise
+            _hold_off(world, claim, deadline, Trouble("Checking", found.detail))
     elif found.title != "NotFound":
         _finish(world, claim, "Failed", Trouble(found.title, found.detail))
+        claim.status = claim.status.but(best_seconds=found.best_seconds)
     else:
         # A GitOps tool applies objects in any order.
         world.wanting_pool.setdefault(pool, {})[claim] = None

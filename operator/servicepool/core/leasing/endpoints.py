@@ -26,7 +26,13 @@ def endpoint_of(world: World, instance: Instance) -> Endpoint:
         reference_parameters=ReferenceParameters(service_instance_id=name),
         ports=dict(leader.ports),
         members=tuple(
-            Member(name=pod.name, ip=pod.ip or "", node=pod.node or "", weight=1 / len(instance.pods))
+            Member(
+                name=pod.name,
+                ip=pod.ip or "",
+                node=pod.node or "",
+                weight=pod.weight or 1 / len(instance.pods),
+                data=pod.data,
+            )
             for _, pod in sorted(instance.pods.items())
         ),
     )

@@ -10,17 +10,20 @@ from typing import Literal, NamedTuple, get_args
 from servicepool.api.claim import ClaimSpec, ClaimStatus, LeaseRequest
 from servicepool.api.http import Problem
 from servicepool.api.instance import EndReason, InstanceSpec, InstanceStatus, LeaseRecord
-from servicepool.api.pool import PoolSpec
+from servicepool.api.pool import PoolSpec, shape_name
 from servicepool.api.qos import Objective, QoSClassSpec
 from servicepool.api.record import Recipe
 from servicepool.api.reservation import BookingRecord, ReservationSpec
-from servicepool.core.calendar import Demand
+from servicepool.core.calendar import Demand, Resources
 from servicepool.core.events import Ticket
 from servicepool.core.facts import Key, Pod, Trouble
 from servicepool.core.leasing.accounts import Account
 from servicepool.core.leasing.headroom import Headroom
 from servicepool.core.leasing.ledger import Footing
 from servicepool.core.leasing.lines import Lines, Tenant
+from servicepool.core.leasing.matcher import Matcher
+from servicepool.core.placement.learning import Experience
+from servicepool.core.placement.mapper import Role
 from servicepool.core.sizing import Plan, Sizer
 
 Standing = Literal["idle", "warming", "held", "leased", "leaving"]
@@ -62,6 +65,9 @@ class Pool:
     spec: PoolSpec | None = None
     trouble: Trouble | None = None
     shapes: dict[str, Shape] = field(default_factory=dict)
+    experience: Experience | None = None
+    unfitted: bool = False
+    """Whether runs have been reported since its profile was fitted."""
 
     @property
     def limit_node(self) -> str:
@@ -71,12 +77,17 @@ class Pool:
 
 @dataclass(eq=False)
 class Shape:
-    """One class of one pool; or an instance with its own template, which has no pool."""
+    """One size of one class of a pool; or an instance with its own template, which has no pool."""
 
     pool: Pool | None
     qos_class: str = ""
     """As the pool names it."""
     tier: Class = field(default_factory=lambda: Class(""))
+    step: int | None = None
+    """Its members, if it is one of the larger sizes on its class's ladder."""
+    lone_namespace: str = ""
+    matchers: dict[str, Matcher] = field(default_factory=dict)
+    """By revision."""
     goal: Objective = field(default_factory=Objective)
     barred: Trouble | None = None
     """Why its class does not admit it."""
@@ -132,7 +143,11 @@ class Shape:
 
     @property
     def namespace(self) -> str:
-        return self.pool.key[0] if self.pool else ""
+        return self.pool.key[0] if self.pool else self.lone_namespace
+
+    @property
+    def name(self) -> str:
+        return shape_name(self.qos_class, self.step)
 
     @property
     def priority(self) -> int:
@@ -145,6 +160,21 @@ class Shape:
     @property
     def spares(self) -> list[Instance]:
         return [*self.instances["idle"], *self.instances["warming"]]
+
+    def growth(self, members: int) -> Resources:
+        """What an instance takes beyond the fewest members of a range."""
+        recipe = self.usable
+        if recipe is None or not recipe.blueprint.max_members or members <= recipe.blueprint.members:
+            return {}
+        return {
+            name: amount * (members - recipe.blueprint.members)
+            for name, amount in recipe.worker.resources.items()
+        }
+
+    def limits_with(self, members: int) -> Footing:
+        if len(self.limits) == 1 or not (growth := self.growth(members)):
+            return self.limits
+        return self.limits + tuple((node, growth) for node, _ in self.limits if node.startswith("share/"))
 
     def limits_for(self, recipe: Recipe) -> Footing:
         return self.limits + counted(recipe.blueprint.consumes)
@@ -235,6 +265,8 @@ class Instance:
     pods: dict[int, Pod] = field(default_factory=dict)
     launch: Literal["planned", "creating", "created"] = "created"
     recipe: Recipe | None = None
+    roles: tuple[Role, ...] = ()
+    """Set if placement chose its nodes as a group."""
     launched_at: float | None = None
     """None if another leader launched it."""
     doubted_since: dict[str, float] = field(default_factory=dict)
@@ -259,7 +291,7 @@ class Instance:
     @property
     def load(self) -> Footing:
         """Once it is leaving, it holds only what its pods do."""
-        limits = () if self.standing == "leaving" else self.shape.limits
+        limits = () if self.standing == "leaving" else self.shape.limits_with(self.spec.members)
         return self.footing + limits + counted(self.spec.consumes)
 
     @property
@@ -318,6 +350,7 @@ class Claim:
     status: ClaimStatus
     """As it should be published."""
     heartbeat: str | None = None
+    run: str | None = None
     beat_at: float = 0.0
     read_at: float = -inf
     """When it was last asked for directly."""

@@ -6,7 +6,7 @@ from servicepool.api.record import Recipe
 from servicepool.api.spelling import format_time
 from servicepool.core.calendar import Calendar
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import shares
+from servicepool.core.leasing import placing, shares
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.ledger import horizon, pinned
 from servicepool.core.leasing.world import World
@@ -51,6 +51,8 @@ def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
         return Trouble(
             "NoCapacity", f"No nodes have room: {lack}. Add nodes, or wait for capacity to be freed."
         )
+    if mismatch := placing.mismatch(world, shape, recipe, calendar):
+        return mismatch
     if shape.refusal and min(shape.avoided.values(), default=-inf) > now:
         return shape.refusal
     demand = world.fleet.demand(recipe) + pinned(shape.limits_for(recipe))

@@ -6,7 +6,7 @@ from servicepool.api.http import problem
 from servicepool.api.instance import LeaseRecord
 from servicepool.api.spelling import format_time
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, health, hooks, inventory, quotas, waiting
+from servicepool.core.leasing import endpoints, health, hooks, inventory, quotas, timing, waiting
 from servicepool.core.leasing.entities import Ending, Instance, Waiter
 from servicepool.core.leasing.ledger import horizon, lifted
 from servicepool.core.leasing.world import World
@@ -59,6 +59,7 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
         claim=waiter.claim.key[1] if waiter.claim else None,
         reservation=request.reservation,
         warm=world.now == waiter.arrived,
+        predicted_seconds=timing.seconds_on(world, instance, request.work) if request.work else None,
         preemptible=(instance.shape.tier.spec.preemptible and not request.reservation) or None,
         sequence=status.uses + 1,
         epoch=world.epoch,

@@ -13,10 +13,12 @@ from servicepool.core.leasing import (
     hooks,
     inventory,
     pacing,
+    placing,
     quotas,
     room,
     supply,
     tenure,
+    vacancies,
 )
 from servicepool.core.leasing.entities import Instance, Reservation, Waiter
 from servicepool.core.leasing.world import World
@@ -74,9 +76,10 @@ def _unplaced(world: World, instance: Instance) -> None:
     inventory.stand_on(world, instance, ())
     instance.replanning, why = False, shape.trouble or Trouble("Checking", "Its template is being checked.")
     if shape.recipe and world.due(instance, shape.retry_at):
-        if footing := world.ledger.seats(supply.demand_of(world, shape, shape.recipe), world.now, inf):
+        if placed := supply.seats(world, shape, shape.recipe, inf):
+            instance.roles = placed.roles
             instance.launch, instance.recipe, shape.trouble = "planned", shape.recipe, None
-            inventory.stand_on(world, instance, footing)
+            inventory.stand_on(world, instance, placed.footing)
             world.touch(instance)
             return
         world.wanting_room[instance] = None
@@ -85,8 +88,10 @@ def _unplaced(world: World, instance: Instance) -> None:
         why = (
             shape.trouble
             if shape.avoided and shape.trouble
-            else Trouble("NoCapacity", f"It waits for nodes: {lack}.")
+            else placing.mismatch(world, shape, shape.recipe, world.ledger.firm)
+            or Trouble("NoCapacity", f"It waits for nodes: {lack}.")
         )
+        placing.try_again_later(world, shape, instance)
     inventory.write(world, instance, instance.status.but(phase="Pending"), why)
 
 
@@ -115,7 +120,15 @@ def _planned(world: World, instance: Instance) -> None:
     instance.launch = "creating"
     world.effects.append(
         CreatePods(
-            instance.key, instance.uid, instance.spec.pool, instance.recipe, instance.nodes, preempting
+            instance.key,
+            instance.uid,
+            instance.spec.pool,
+            instance.recipe,
+            instance.nodes,
+            preempting,
+            placing.roles_of(world, instance),
+            bool(instance.roles),
+            vacancies.refusing(world, instance.shape, instance.recipe),
         )
     )
 
@@ -228,6 +241,11 @@ def _leave_cordoned_node(world: World, instance: Instance) -> bool:
     """The disruption budget keeps a drain from evicting it, so it has to go by itself."""
     if drained := [node for node in instance.nodes if node in world.fleet.cordoned_at]:
         inventory.retire(world, instance, "NodeCordoned", f"Node {drained[0]} is cordoned.")
+    elif drained := sorted(
+        vacancies.refusing(world, instance.shape, instance.recipe or instance.shape.usable)
+        & set(instance.nodes)
+    ):
+        inventory.retire(world, instance, "NodeRefuses", f"Node {drained[0]} no longer accepts it.")
     return bool(drained)
 
 

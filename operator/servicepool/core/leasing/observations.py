@@ -3,6 +3,7 @@
 from collections import Counter
 
 from servicepool.api.names import PRIORITY
+from servicepool.api.pool import shape_name
 from servicepool.api.record import Recipe
 from servicepool.core.events import InstanceSeen
 from servicepool.core.facts import Key, Node, Pod, Trouble
@@ -147,9 +148,11 @@ def _adopt(world: World, event: InstanceSeen) -> Instance:
     instance, spec = world.instances.get(event.key), event.spec
     if instance is None or instance.uid is not None:
         shape = (
-            pools.shape_of(world, (event.key[0], spec.pool), spec.qos_class or "")
+            pools.shape_of(
+                world, (event.key[0], spec.pool), shape_name(spec.qos_class or "", spec.ladder_step)
+            )
             if spec.pool
-            else Shape(None)
+            else Shape(None, lone_namespace=event.key[0])
         )
         instance = world.instances[event.key] = Instance(event.key, shape, spec)
         shape.trials[instance] = None

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from math import inf
 
-from servicepool.core.leasing import preemption, promises, quotas, shares, supply, waiting
+from servicepool.core.leasing import outlooks, placing, preemption, promises, quotas, shares, supply, waiting
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.world import BATCH, World
 
@@ -37,6 +37,8 @@ def make(world: World) -> None:
 def _offers(world: World) -> Iterator[Waiter]:
     """Makes the promises one by one, the higher classes' first."""
     for shape in sorted(world.backlog, key=lambda shape: -shape.priority):
+        if placing.is_searching(shape) or outlooks.is_pending(world, shape):
+            continue
         if shape.usable and not (shape.trouble and not shape.serving):
             yield from _offers_in(world, shape)
     for shape in list(world.understocked):

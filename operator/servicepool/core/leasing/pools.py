@@ -11,20 +11,22 @@ from servicepool.api.qos import DEFAULT_CLASS
 from servicepool.api.record import RecordSpec, ShapeRecord
 from servicepool.core.events import PoolSeen
 from servicepool.core.facts import Key, Trouble
-from servicepool.core.leasing import admission, classes, inventory, reservations, shares, supply
+from servicepool.core.leasing import admission, classes, inventory, reservations, shares, supply, timing
 from servicepool.core.leasing.entities import Instance, Pool, Reservation, Shape
 from servicepool.core.leasing.world import World
 from servicepool.core.sizing import Sizer
 
 
-def shape_of(world: World, key: Key, qos_class: str) -> Shape:
+def shape_of(world: World, key: Key, name: str) -> Shape:
     """Instances may be seen before their pool, and outlive it."""
     pool = world.pools.get(key) or world.pools.setdefault(key, Pool(key))
-    if qos_class not in pool.shapes:
-        shape = pool.shapes[qos_class] = Shape(pool, qos_class, world.tier(qos_class or DEFAULT_CLASS))
+    if name not in pool.shapes:
+        qos_class, _, step = name.partition("/")
+        shape = pool.shapes[name] = Shape(pool, qos_class, world.tier(qos_class or DEFAULT_CLASS))
+        shape.step = int(step) if step else None
         shape.tier.shapes[shape] = None
         classes.apply(world, shape)
-    return pool.shapes[qos_class]
+    return pool.shapes[name]
 
 
 def seen(world: World, event: PoolSeen) -> None:
@@ -35,11 +37,14 @@ def seen(world: World, event: PoolSeen) -> None:
         return  # it goes on as it was last understood
     pool.spec = event.spec
     world.ledger.set_node(pool.limit_node, {"instances": event.spec.max_instances})
-    offered = [entry.name for entry in event.spec.classes] or [""]
+    offered = event.spec.shape_names()
     record = event.record if event.record and event.record.pool_uid == event.uid else None
+    timing.follow_spec(pool, event.spec, record)
     for shape in pool.shapes.values():
-        if shape.qos_class not in offered:
-            _withdraw(world, shape, f"ServicePool {pool.key[1]} no longer offers this class.")
+        if shape.name not in offered:
+            _withdraw(
+                world, shape, f"ServicePool {pool.key[1]} no longer offers this class, or this size of it."
+            )
     for name in offered:
         shape = shape_of(world, pool.key, name)
         if shape.sizer is None:
@@ -74,7 +79,7 @@ def _open(world: World, shape: Shape, record: ShapeRecord | None) -> None:
         world.now,
         wait=goal.wait,
         percentile=goal.percentile,
-        seed=f"{shape.pool and shape.pool.key}{shape.qos_class}",
+        seed=f"{shape.pool and shape.pool.key}{shape.name}",
     )
     if record:
         shape.serving = record.serving
@@ -87,7 +92,7 @@ def _open(world: World, shape: Shape, record: ShapeRecord | None) -> None:
 def gone(world: World, pool: Pool) -> None:
     for shape in pool.shapes.values():
         _withdraw(world, shape, f"ServicePool {pool.key[1]} was deleted.")
-    pool.uid = pool.spec = pool.trouble = None
+    pool.uid = pool.spec = pool.trouble = pool.experience = None
     world.touch(pool)
     for line in world.over_quota.values():
         world.touched.update(
@@ -113,6 +118,7 @@ def reconcile(world: World, pool: Pool) -> None:
     if pool.uid is None and not pool.shapes and world.pools.get(pool.key) is pool:
         del world.pools[pool.key]
         world.ledger.remove_node(pool.limit_node)
+    timing.refit(world, pool)
     world.publish(kinds.RECORD, pool.key)
 
 
@@ -132,7 +138,8 @@ def record(pool: Pool) -> RecordSpec | None:
         for name, shape in pool.shapes.items()
         if shape.sizer
     )
-    return RecordSpec(pool_uid=pool.uid, shapes=shapes)
+    runs = tuple(pool.experience.runs) if pool.experience else None
+    return RecordSpec(pool_uid=pool.uid, shapes=shapes, runs=runs)
 
 
 def view(world: World, pool: Pool) -> PoolStatus:
@@ -143,7 +150,8 @@ def view(world: World, pool: Pool) -> PoolStatus:
         conditions.append(_reach(pool))
     if pool.spec and (pool.spec.classes or any(shape.barred for shape in pool.shapes.values())):
         conditions.append(_classes(pool))
-    return PoolStatus(shapes=shapes, conditions=tuple(conditions), **totals)
+    performance = pool.experience.status if pool.experience else None
+    return PoolStatus(shapes=shapes, performance=performance, conditions=tuple(conditions), **totals)
 
 
 def _shape_view(world: World, shape: Shape) -> ShapeStatus:
@@ -153,6 +161,7 @@ def _shape_view(world: World, shape: Shape) -> ShapeStatus:
     )
     return ShapeStatus(
         qos_class=shape.qos_class or None,
+        ladder_step=shape.step,
         revision=shape.recipe.revision if shape.recipe else None,
         idle=len(shape.instances["idle"]),
         warming=len(shape.instances["warming"]) + len(held) - reserved,
@@ -207,7 +216,7 @@ def _classes(pool: Pool) -> Condition:
     offered = [shape for shape in pool.shapes.values() if shape.sizer]
     if barred := next((shape.barred for shape in offered if shape.barred), None):
         return condition("ClassesUsable", False, *barred)
-    if missing := ", ".join(shape.qos_class for shape in offered if not shape.tier.declared):
+    if missing := ", ".join(shape.qos_class for shape in offered if not (shape.tier.declared or shape.step)):
         message = (
             f"There is no QoSClass {missing}. Until there is, it has priority 0 and the pool's objective."
         )

@@ -9,7 +9,7 @@ from servicepool.api.reservation import BookingRecord, ReservationStatus
 from servicepool.api.spelling import format_duration, format_time
 from servicepool.core.events import ReservationSeen
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import admission, booking, grants, inventory, supply, waiting
+from servicepool.core.leasing import admission, booking, grants, inventory, outlooks, supply, waiting
 from servicepool.core.leasing.entities import Reservation, Shape
 from servicepool.core.leasing.ledger import horizon, lifted
 from servicepool.core.leasing.world import World
@@ -78,7 +78,9 @@ def reconcile(world: World, reservation: Reservation) -> None:
     if reservation.ended or not (reservation.booking or changed) or not (shape := _shape(world, reservation)):
         return
     restore(world, reservation)
-    if changed:
+    if changed and outlooks.is_pending(world, shape):
+        world.wanting_pool.setdefault((reservation.key[0], reservation.spec.pool), {})[reservation] = None
+    elif changed:
         booking.consider(world, reservation, shape)
     if reservation.booking:
         _run(world, reservation, shape, reservation.booking)

@@ -9,11 +9,13 @@ from servicepool.core.leasing import (
     explain,
     grants,
     inventory,
+    placing,
     promises,
     quotas,
     shares,
     stock,
     supply,
+    vacancies,
     waiting,
 )
 from servicepool.core.leasing.entities import Hold, Instance, Shape, Waiter
@@ -73,6 +75,8 @@ def _has_any_room(world: World, shape: Shape) -> bool:
     if (recipe := supply.next_recipe(world, shape)) is None:
         return False
     demand = supply.demand_of(world, shape, recipe)
+    if vacancies.matcher_of(shape, recipe):
+        return not placing.is_searching(shape)  # its search looks beyond the seats that can be promised
     return bool(world.ledger.seats(demand, world.now, world.now, shares.untouchable(world, shape)))
 
 
@@ -117,7 +121,9 @@ def _keep_promises(world: World) -> None:
             del waiter.shape.submitted[waiter]
             if _start(world, waiter):
                 continue
-            if waiter.promise and waiter.promise[0] > world.now:
+            if placing.is_searching(waiter.shape):
+                promises.submit(world, waiter)  # it keeps its seats while its nodes are chosen
+            elif waiter.promise and waiter.promise[0] > world.now:
                 promises.submit(world, waiter)  # it could start early only in place of a higher class's spare
             else:
                 waiter.offer_after = world.now + 5  # its pool is backing off

@@ -57,6 +57,9 @@ def held(tier: Class) -> Counter[str]:
     total: Counter[str] = Counter()
     for shape in tier.shapes:
         total += size(shape.usable, len(shape.instances["leased"]) + len(shape.instances["held"]))
+        if shape.usable and shape.usable.blueprint.max_members:
+            for instance in (*shape.instances["leased"], *shape.instances["held"]):
+                total.update(shape.growth(instance.spec.members))
     return total
 
 

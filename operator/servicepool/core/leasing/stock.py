@@ -9,6 +9,7 @@ from servicepool.core.leasing import (
     explain,
     health,
     inventory,
+    placing,
     promises,
     shares,
     supply,
@@ -28,7 +29,7 @@ _LONGEST_DELAY = 2.0
 
 def reconcile(world: World, shape: Shape) -> None:
     pool = shape.pool
-    if pool is None or pool.shapes.get(shape.qos_class) is not shape:
+    if pool is None or pool.shapes.get(shape.name) is not shape:
         return
     if _gives_way_to_burst(world, shape):
         return
@@ -36,7 +37,10 @@ def reconcile(world: World, shape: Shape) -> None:
         ceiling = targets.update(world, shape, pool.spec)
         _follow_demand(world, shape)
         unmet = _restock(world, shape, ceiling)
-        _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
+        if not placing.is_searching(shape):
+            _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
+        if unmet or shape.queued:
+            placing.try_again_later(world, shape, shape)
     elif pool.spec or pool.uid is None:
         _wind_down(world, shape, pool)
     if shape.tier.declared:
@@ -76,7 +80,7 @@ def _wind_down(world: World, shape: Shape, pool: Pool) -> None:
         inventory.retire(world, instance, "PoolDeleted", "Its pool or class was deleted.")
     _show(world, shape, pool, 0)
     if not any(shape.instances.values()):
-        del pool.shapes[shape.qos_class], shape.tier.shapes[shape]
+        del pool.shapes[shape.name], shape.tier.shapes[shape]
         classes.forget_if_unused(world, shape.tier)
         world.timers.cancel(shape)
         world.wanting_room.pop(shape, None)
@@ -135,6 +139,8 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
     if lacking > 0 and not blocked and supply.next_recipe(world, shape):
         world.timers.set(shape, world.now)
 
+    if blocked and placing.is_searching(shape):
+        return 0  # it is looked at again when the search ends
     shape.limited = explain.shortage(world, shape, world.ledger.present) if blocked and lacking > 0 else None
     world.understocked.pop(shape, None)
     if lacking > 0:
@@ -150,19 +156,18 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
 def _launch_spare(world: World, shape: Shape, recipe: Recipe) -> bool:
     # It would be evicted unused from seats that are promised sooner than this.
     until = world.now + shape.expected_warmup + waiting.SHORTEST_LEASE
-    demand, ledger = supply.demand_of(world, shape, recipe), world.ledger
-    footing = supply.calm_seats(world, shape, recipe, until) or ledger.vacant(demand, world.now, until)
+    ledger, placed = world.ledger, supply.vacant_seats(world, shape, recipe, until)
     if (
-        footing is None
+        placed is None
         and (lower := shares.lower_shapes(world, shape))
-        and ledger.firm.fit(demand, world.now, until)
+        and ledger.firm.fit(supply.demand_of(world, shape, recipe), world.now, until)
     ):
         # What a lower class does not use, or is giving up, would otherwise go to its next waiter.
         spares = [spare for other in lower for spare in other.spares]
         leaving = [instance for other in (shape, *lower) for instance in other.instances["leaving"]]
         with lifted(ledger.present, [*leaving, *spares]):
-            footing = ledger.vacant(demand, world.now, until)
-    return bool(footing and supply.launch(world, shape, recipe, footing))
+            placed = supply.vacant_seats(world, shape, recipe, until)
+    return bool(placed and supply.launch(world, shape, placed))
 
 
 def _make_way(world: World, shape: Shape, old: list[Instance]) -> None:
@@ -193,4 +198,4 @@ def _show(world: World, shape: Shape, pool: Pool, instances: int) -> None:
     shown = (recipe if instances else None, instances)
     if shown != shape.shown:
         shape.shown = shown
-        world.effects.append(ShowDemand(pool.key, shape.qos_class, *shown))
+        world.effects.append(ShowDemand(pool.key, shape.name, *shown))

@@ -1,6 +1,6 @@
 """Finds or starts an instance for a booking, and makes room for it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from servicepool.api.instance import InstanceSpec
@@ -8,7 +8,7 @@ from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
 from servicepool.core.effects import CreateInstance
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import inventory, pacing, room, shares
+from servicepool.core.leasing import inventory, outlooks, pacing, placing, room, shares, vacancies
 from servicepool.core.leasing.entities import Hold, Instance, Shape
 from servicepool.core.leasing.ledger import Footing, book, horizon, lifted, pinned
 from servicepool.core.leasing.world import World
@@ -22,15 +22,36 @@ def demand_of(world: World, shape: Shape, recipe: Recipe) -> Demand:
     """One instance: its members, and then its place under each limit."""
     if shape.avoided:
         shape.avoided = {node: until for node, until in shape.avoided.items() if not world.due(shape, until)}
-    return world.fleet.demand(recipe, shape.avoided) + pinned(shape.limits_for(recipe))
+    return outlooks.demand(world, shape, recipe) + pinned(shape.limits_for(recipe))
 
 
 def calm_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> Footing | None:
     """Vacant seats away from the nodes that are busy starting pods. None also if no node is."""
     if not (busy := pacing.busy_nodes(world)):
         return None
-    demand = world.fleet.demand(recipe, {*shape.avoided, *busy}) + pinned(shape.limits_for(recipe))
+    closed = {*vacancies.closed(world, shape, recipe), *busy}
+    demand = world.fleet.demand(recipe, closed) + pinned(shape.limits_for(recipe))
     return world.ledger.vacant(demand, world.now, until)
+
+
+def vacant_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> placing.Placed | None:
+    demand = demand_of(world, shape, recipe)
+    if matcher := vacancies.matcher_of(shape, recipe):
+        return placing.vacant(world, shape, matcher, until)
+    footing = calm_seats(world, shape, recipe, until) or world.ledger.vacant(demand, world.now, until)
+    return placing.Placed(recipe, footing) if footing else None
+
+
+def seats(
+    world: World, shape: Shape, recipe: Recipe, until: float, kept: Iterable[Footing] = ()
+) -> placing.Placed | None:
+    """Vacant ones if possible. Otherwise spares make way, but for those that are `kept`."""
+    demand = demand_of(world, shape, recipe)
+    if matcher := vacancies.matcher_of(shape, recipe):
+        return placing.anywhere(world, shape, matcher, until, kept)
+    calm = calm_seats(world, shape, recipe, until) if shape.pool else None
+    footing = calm or world.ledger.seats(demand, world.now, until, kept)
+    return placing.Placed(recipe, footing) if footing else None
 
 
 def may_try(world: World, shape: Shape) -> bool:
@@ -79,10 +100,9 @@ def tell_waiters(world: World, shape: Shape) -> None:
             world.soon(waiter.claim)
 
 
-def launch(
-    world: World, shape: Shape, recipe: Recipe, footing: Footing, hold: Hold | None = None
-) -> Instance:
+def launch(world: World, shape: Shape, placed: placing.Placed, hold: Hold | None = None) -> Instance:
     assert shape.pool
+    recipe, footing, roles = placed
     namespace, pool = shape.pool.key
     while (
         key := (namespace, f"{pool}-{''.join(world.random.choices(_NAME_LETTERS, k=5))}")
@@ -92,6 +112,7 @@ def launch(
     spec = InstanceSpec(
         pool=pool,
         qos_class=shape.qos_class or None,
+        ladder_step=shape.step,
         revision=recipe.revision,
         members=blueprint.members,
         failure_policy=blueprint.failure_policy,
@@ -99,6 +120,7 @@ def launch(
         consumes=blueprint.consumes,
     )
     instance = Instance(key, shape, spec, launch="planned", recipe=recipe, launched_at=world.now, hold=hold)
+    instance.roles = roles
     world.instances[key] = instance
     shape.trials[instance] = None
     inventory.classify(world, instance)
@@ -115,14 +137,11 @@ def provide(world: World, hold: Hold, *, promised: bool = True) -> bool:
         spare = next((i for i in _spares(world, shape) if horizon(firm, i.load, world.now) >= hold.end), None)
         recipe = None if spare else next_recipe(world, shape)
         kept = () if promised else shares.untouchable(world, shape)
-        footing = recipe and (
-            calm_seats(world, shape, recipe, hold.end)
-            or world.ledger.seats(demand_of(world, shape, recipe), world.now, hold.end, kept)
-        )
+        placed = seats(world, shape, recipe, hold.end, kept) if recipe else None
     if spare:
         assign(world, hold, spare)
-    elif recipe and footing:
-        assign(world, hold, launch(world, shape, recipe, footing, hold))
+    elif placed:
+        assign(world, hold, launch(world, shape, placed, hold))
     return hold.instance is not None
 
 

@@ -25,6 +25,8 @@ def update(world: World, shape: Shape, spec: PoolSpec) -> int:
     least = spec.min_idle if own is None or own.min_idle is None else own.min_idle
     most = spec.max_idle if own is None or own.max_idle is None else own.max_idle
     target, ceiling, reason = plan.target, plan.ceiling, plan.reason
+    if shape.step and plan.warmup is None:
+        target, ceiling, reason = 0, 0, "No request has needed this size yet."
     if (kept := _headroom(world, shape, plan.forecast)) > target:
         target, ceiling = kept, max(ceiling, kept)
         reason = "Kept for its usual swings, since a lower class would take whatever it gave up."

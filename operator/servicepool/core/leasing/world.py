@@ -16,7 +16,7 @@ from servicepool.core.leasing.ledger import Ledger
 from servicepool.core.leasing.timers import Timers
 from servicepool.core.placement.fleet import Fleet
 
-Chore = Literal["serve", "offer", "repair", "room", "shares"]
+Chore = Literal["serve", "offer", "repair", "room", "shares", "match"]
 Subject = Instance | Waiter | Claim | Reservation | Shape | Pool | Chore
 
 BATCH = 0.02
@@ -70,6 +70,9 @@ class World:
         """Shapes with queued waiters."""
         self.understocked: dict[Shape, None] = {}
         """Shapes that lack spares for want of room."""
+        self.loads_wanted_until = 0.0
+        self.searching: dict[Shape, None] = {}
+        """Shapes whose placement has work left to do."""
         self.over_quota: dict[Account, dict[Claim, None]] = {}
         self.wanting_room: dict[Subject, None] = {}
         self.wanting_pool: dict[Key, dict[Subject, None]] = {}

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from servicepool.api.record import Footprint, Recipe
 from servicepool.core.calendar import Demand, Group, Resources
 from servicepool.core.facts import Node
+from servicepool.core.placement.acceptance import Acceptance
 from servicepool.core.placement.eligibility import exclusion
 
 
@@ -13,11 +14,17 @@ class Fleet:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.cordoned_at: dict[str, float] = {}
+        self.acceptance = Acceptance()
+        self.used: Mapping[str, Resources] = {}
+        """What nodes use, where the metrics API says."""
+        self.version = 0
         self._demands: dict[tuple[int, frozenset[str]], tuple[Recipe, Demand]] = {}
         self._eligible: dict[str, frozenset[str]] = {}
 
     def set(self, node: Node, now: float) -> None:
         self.nodes[node.name] = node
+        self.acceptance.set(node.name, node.accepts)
+        self.version += 1
         if node.cordoned:
             self.cordoned_at.setdefault(node.name, now)
         else:
@@ -26,6 +33,8 @@ class Fleet:
 
     def remove(self, name: str) -> None:
         self.nodes.pop(name, None)
+        self.acceptance.set(name, None)
+        self.version += 1
         self.cordoned_at.pop(name, None)
         self._forget()
 

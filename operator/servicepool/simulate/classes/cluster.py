@@ -108,6 +108,8 @@ class Cluster:
             owner_key=effect.key,
             name=f"{effect.key[1]}-{rank}",
             rank=rank,
+            weight=effect.roles[rank].weight if effect.roles else None,
+            data=effect.roles[rank].data if effect.roles else None,
             pinned_to=effect.nodes[rank],
             termination=footprint.termination,
             ports={"http": 80},

@@ -1,0 +1,199 @@
+"""Chooses the nodes of an instance that is about to start. A long search runs in steps, between events."""
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import chain
+from math import inf
+from typing import NamedTuple
+
+from servicepool.api.record import Recipe
+from servicepool.core.calendar import Calendar
+from servicepool.core.facts import Trouble
+from servicepool.core.leasing import vacancies
+from servicepool.core.leasing.entities import Instance, Shape, counted
+from servicepool.core.leasing.ledger import Footing, horizon
+from servicepool.core.leasing.matcher import Matcher
+from servicepool.core.leasing.world import World
+from servicepool.core.placement import mapper
+from servicepool.core.placement.mapper import Role
+from servicepool.core.placement.matching import Match, Matching, Vacancies
+from servicepool.core.placement.search import Steps, finish
+
+_STEP = 15_000  # about a millisecond and a half
+_FRESH = 5.0  # free resources and load change, even where the number of seats does not
+
+
+class Placed(NamedTuple):
+    recipe: Recipe
+    """With the members that were chosen."""
+    footing: Footing
+    roles: tuple[Role, ...] = ()
+
+
+def is_searching(shape: Shape) -> bool:
+    return any(matcher.search for matcher in shape.matchers.values())
+
+
+def vacant(world: World, shape: Shape, matcher: Matcher, until: float) -> Placed | None:
+    """The best group that no spare has to leave. None also while the search goes on."""
+    return _place(world, shape, matcher, until, vacant=True)
+
+
+def anywhere(
+    world: World, shape: Shape, matcher: Matcher, until: float, untouchable: Iterable[Footing] = ()
+) -> Placed | None:
+    """Failing that, the best group of the fewest members that spares make way for."""
+    if (placed := vacant(world, shape, matcher, until)) or matcher.search:
+        return placed
+    with world.ledger.pencil() as pencil:
+        pencil(tuple(chain(*untouchable)), world.now, inf)
+        return _place(world, shape, matcher, until, vacant=False)
+
+
+def sizes(world: World, shape: Shape, recipe: Recipe, until: float, *, vacant: bool) -> range:
+    """The numbers of members that the shape's limits have room for."""
+    blueprint, ledger = recipe.blueprint, world.ledger
+    most = min(blueprint.most_members, shape.tier.spec.max_members or inf) if vacant else blueprint.members
+
+    def allowed(members: int) -> bool:
+        limits = shape.limits_with(members) + counted(blueprint.consumes)
+        return _fits(world, limits, until, ledger.present if vacant else None)
+
+    low, high = blueprint.members - 1, int(most)
+    while low < high:
+        middle = (low + high + 1) // 2
+        low, high = (middle, high) if allowed(middle) else (low, middle - 1)
+    return range(blueprint.members, low + 1)
+
+
+def _fits(world: World, footing: Footing, until: float, present: Calendar | None) -> bool:
+    now = world.now
+    firm = horizon(world.ledger.firm, footing, now)
+    return firm > now and firm >= until and (present is None or horizon(present, footing, now) > now)
+
+
+def _place(world: World, shape: Shape, matcher: Matcher, until: float, *, vacant: bool) -> Placed | None:
+    recipe, now = matcher.recipe, world.now
+    if matcher.search or not (counts := sizes(world, shape, recipe, until, vacant=vacant)):
+        return None
+    room = vacancies.vacancies(world, shape, recipe, now, until, vacant=vacant)
+    seats = frozenset(room.rooms.items()), frozenset((room.leader_rooms or {}).items())
+    question = hash((seats, counts, vacant, world.fleet.version))
+    if matcher.fruitless.get(question, -inf) > now:
+        return None
+    match = matcher.found if now < matcher.found_at + _FRESH else None
+    if match and len(match.nodes) in counts:
+        match = _confirmed(shape, matcher, match, room)
+    if not (match and len(match.nodes) in counts):
+        matcher.found = None
+        search = _search(world, shape, matcher, room, counts, question)
+        if _advance(search, _STEP) is None:
+            matcher.search, world.searching[shape] = search, None
+            world.timers.set("match", now)
+            return None
+        match = matcher.found
+    matcher.found = None
+    if match is None:
+        return None
+    footing = tuple((node, recipe.footprint(rank).resources) for rank, node in enumerate(match.nodes))
+    sized = recipe.but(blueprint=recipe.blueprint.but(members=len(footing)))
+    return Placed(sized, footing, match.roles)
+
+
+def _confirmed(shape: Shape, matcher: Matcher, match: Match, room: Vacancies) -> Match | None:
+    """Other events came between the search's steps, so its group may no longer do."""
+    matching = vacancies.matching(shape, matcher.recipe, matcher.rules, room.only(match.nodes))
+    finish(matching.survey())
+    return matching.confirm(match.nodes)
+
+
+def _search(
+    world: World, shape: Shape, matcher: Matcher, room: Vacancies, counts: range, question: int
+) -> Steps[None]:
+    matching = vacancies.matching(shape, matcher.recipe, matcher.rules, room)
+    matcher.found = yield from matching.best(counts)
+    matcher.found_at, before = world.now, matcher.mismatch
+    matcher.mismatch = None if matcher.found else why_none(matching, matcher.recipe)
+    if matcher.found is None:
+        matcher.fruitless = {key: until for key, until in matcher.fruitless.items() if until > world.now}
+        matcher.fruitless[question] = world.now + _FRESH
+    if matcher.mismatch not in (None, before):
+        shape.shortage = None
+        for waiter in shape.queued:
+            if waiter.claim:
+                world.soon(waiter.claim)
+
+
+def why_none(matching: Matching, recipe: Recipe) -> str:
+    placement, members = recipe.blueprint.placement, recipe.blueprint.members
+    causes = [f"{count} {why}" for why, count in Counter(matching.rejected.values()).most_common(3)]
+    if matching.nodes:
+        where = f" within one {placement.within}" if placement and placement.within else ""
+        meets = " that meets placement.require" if placement and placement.require else ""
+        causes.append(f"{len(matching.nodes)} with no group of {members} members{where}{meets}")
+    failure = f"; {matching.failure}" if matching.failure else ""
+    return f"of the nodes with room, {', '.join(causes)}{failure}" if causes else "no node has room"
+
+
+def step(world: World) -> None:
+    """Gives the shapes that are searching or surveying a turn each, until the step is spent."""
+    budget: int | None = _STEP
+    while world.searching and budget:
+        shape = next(iter(world.searching))
+        world.searching[shape] = world.searching.pop(shape)  # to the back
+        world.timers.set("match", world.now)
+        for matcher in shape.matchers.values():
+            if budget and matcher.survey and (budget := _advance(matcher.survey, budget)):
+                matcher.survey = None
+                _wake(world, shape)
+            if budget and matcher.search and (budget := _advance(matcher.search, budget)):
+                matcher.search = None
+                _wake(world, shape)
+        if budget:
+            del world.searching[shape]
+
+
+def _advance(steps: Steps[None], budget: int) -> int | None:
+    """What is left of the budget, if the work is done."""
+    budget -= _STEP // 10
+    for cost in steps:
+        if (budget := budget - cost) <= 0:
+            return None
+    return max(budget, 1)
+
+
+def _wake(world: World, shape: Shape) -> None:
+    if shape.pool:
+        world.touch(shape)
+    world.room_was_freed()
+
+
+def try_again_later(world: World, shape: Shape, subject: Shape | Instance) -> None:
+    """No event says that load has fallen."""
+    for matcher in shape.matchers.values():
+        if matcher.mismatch:
+            world.timers.set(subject, world.now + _FRESH)
+
+
+def mismatch(world: World, shape: Shape, recipe: Recipe, calendar: Calendar) -> Trouble | None:
+    """Why nodes that have room will not do."""
+    why = None
+    closed = vacancies.refusing(world, shape, recipe)
+    if closed and calendar.fit(world.fleet.demand(recipe, closed), world.now, world.now) is None:
+        node = min(closed)
+        refusal = world.fleet.acceptance.refusal(node, vacancies.request_of(shape, recipe))
+        why = f"{len(closed)} nodes do not accept it, and the rest lack room. Node {node}: {refusal}"
+    if why is None and (matcher := vacancies.matcher_of(shape, recipe)):
+        if matcher.search and not matcher.mismatch:
+            return Trouble("Checking", "Its nodes are being chosen.")
+        why = matcher.mismatch
+    advice = f" `servicepool explain {shape.pool.key[1]}` says more." if shape.pool else ""
+    return Trouble("NoMatch", f"No group of nodes will do: {why}.{advice}") if why else None
+
+
+def roles_of(world: World, instance: Instance) -> tuple[Role, ...]:
+    """Empty if all members are alike."""
+    if instance.roles or len(instance.nodes) == 1 or not (instance.recipe and instance.recipe.worker.pinned):
+        return instance.roles
+    nodes = [node for name in instance.nodes if (node := world.fleet.nodes.get(name))]
+    return mapper.by_speed(nodes) if len(nodes) == len(instance.nodes) else ()
