@@ -46,7 +46,7 @@ bench: $(INSTALLED) ## Time a warm acquire beside a bare write
 	$(BIN)/python -m benchmarks.acquire $(ARGS)
 
 $(INSTALLED): pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[operator,dev]"
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[operator,dev]"
 	@touch $@
 
 $(BIN)/uv:
