@@ -5,8 +5,8 @@ metadata:
 spec:
   members: 1-4
   classes:
-    - {name: bronze, responseTime: 10s}
-    - {name: gold, responseTime: 2s}
+    - {name: bronze, responseTime: 15s}
+    - {name: gold, responseTime: 3s}
   performance:
     typicalWork: 200  # thousands of scenarios
     profile:          # a first guess, for a portfolio of 200 options

@@ -72,7 +72,7 @@ def test_crds_print_as_yaml_and_as_json():
 @pytest.mark.parametrize(
     ("words", "offered"),
     [
-        (["re"], ["release", "renew", "restart", "reserve", "replay"]),
+        (["re"], ["release", "renew", "restart", "reserve", "report", "replay"]),
         (["acquire", "--dur"], ["--duration"]),
         (["list", "--phase", "Id"], ["idle"]),
         (["acquire", ""], []),  # there is no cluster to ask for pools

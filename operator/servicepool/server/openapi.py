@@ -151,6 +151,8 @@ def _describe(operation: Operation) -> Json:
     described: Json = {"operationId": operation.name, "summary": operation.summary, "parameters": parameters}
     if operation.body:
         described["requestBody"] = {"content": _content("application/json", operation.body)}
+        if any(field.is_required() for field in operation.body.model_fields.values()):
+            described["requestBody"]["required"] = True
     if operation.name == "acquire":
         key = {"type": "string", "pattern": inputs.KEY_PATTERN}
         about = "A repeat with the same key gets the same lease."

@@ -41,9 +41,15 @@ class Broker(RuleBasedStateMachine):
         members=st.integers(1, 2),
         reuse=st.booleans(),
         hook=st.sampled_from([None, "/lease", "/fail"]),
+        placed=st.sampled_from([None, None, "ranked", "required", "sized"]),
     )
-    def apply_pool(self, name, image, idle, most, members, reuse, hook):
-        classes = [{"name": "gold" if name == "pool" else "bronze"}]
+    def apply_pool(self, name, image, idle, most, members, reuse, hook, placed=None):
+        classes = [
+            {
+                "name": "gold" if name == "pool" else "bronze",
+                "responseTime": 10 if placed == "sized" else None,
+            }
+        ]
         hooks = RESET | ({"onLease": {"path": hook}} if hook else {})
         recycle = {"policy": "Reuse" if reuse else "Replace"}
         self.stage.pool(
@@ -51,7 +57,9 @@ class Broker(RuleBasedStateMachine):
             image,
             idle=idle,
             maxInstances=most,
-            members=members,
+            members=f"{members}-3" if placed else members,
+            placement={"require": 'nodes.exists(n, n.name != "node0")'} if placed == "required" else None,
+            performance={"profile": {"compute": {"occupancy": 1}}} if placed == "sized" else None,
             hooks=hooks,
             recycle=recycle,
             classes=classes,
@@ -59,10 +67,14 @@ class Broker(RuleBasedStateMachine):
         )
 
     @rule(
-        pool=pools, key=st.none() | names, duration=durations, reservation=st.sampled_from([None, None, "a"])
+        pool=pools,
+        key=st.none() | names,
+        duration=durations,
+        reservation=st.sampled_from([None, None, "a"]),
+        work=st.sampled_from([None, 15, 25]),
     )
-    def acquire(self, pool, key, duration, reservation):
-        ticket = self.stage.acquire(pool, key=key, duration=duration, reservation=reservation)
+    def acquire(self, pool, key, duration, reservation, work):
+        ticket = self.stage.acquire(pool, key=key, duration=duration, reservation=reservation, work=work)
         self.callers[ticket] = f"key-holder-{key}" if key else f"once{ticket}"
 
     @rule(

@@ -13,7 +13,7 @@ from servicepool.core.placement.performance import Costs
 _Array = NDArray[np.float64]
 # Where the runs cannot tell two costs apart, the time goes to the one that is doubted less.
 _DOUBT = np.array(Costs(1e-6, 1e-3, 4e-3, 2e-3, 1e-3, 8e-3, 4e-3))
-_OUTLIER = 0.05  # a run that is off by more than this has less say
+_OUTLIER = 0.15  # a run that is off by more than this has less say
 _ROUNDS = 6
 
 
@@ -52,15 +52,15 @@ def fit(runs: Sequence[RunRecord], declared: Costs | None) -> tuple[Costs, float
     start = np.array(declared or Costs())
     prior = start * scale
     costs = prior if declared else np.array(Costs(occupancy=1.0))
-    say = np.ones(len(runs))
     for round_ in range(_ROUNDS + 1):
         last = terms[np.arange(len(runs)), (terms @ costs).argmax(axis=1)]
-        errors = np.abs(last @ costs - 1)
+        ratios = last @ costs
+        errors = np.abs(ratios / (1 if round_ else np.median(ratios) or 1) - 1)
         if round_ == _ROUNDS:
             break
-        # The first guess may be far off, so at first only a gross error counts against a run.
-        tolerance = max(_OUTLIER, 2 * float(np.median(errors))) if round_ else 10.0
-        say = 1 / (1 + (errors / tolerance) ** 2)
+        # The first guess may be far off, so at first only a run that is far from the others counts less.
+        tolerance = max(_OUTLIER, 4 * float(np.median(errors))) if round_ else 3.0
+        say = 1 / (1 + (errors / tolerance) ** 2) ** 2
         weighted = last.T * say
         costs = _least_non_negative(weighted @ last + np.diag(_DOUBT), weighted.sum(axis=1) + _DOUBT * prior)
     start[seen] = costs[seen] / scale[seen]

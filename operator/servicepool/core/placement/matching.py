@@ -52,7 +52,7 @@ class Matching:
     """One look at the nodes. It may be asked for groups of several sizes."""
 
     def __init__(self, rules: Rules, model: Model, vacancies: Vacancies, *, by_time: bool) -> None:
-        self._rules, self._model, self._vacancies = rules, model, vacancies
+        self._rules, self.model, self._vacancies = rules, model, vacancies
         self.by_time = by_time and rules.rank is None
         self._predicts = "predicted" in rules.group_lens.words
         self._counts_members = "members" in rules.group_lens.words
@@ -84,10 +84,10 @@ class Matching:
                 yield cost
 
     def _rejection(self, node: Node, free: Resources, used: Resources) -> str | None:
-        rules, data = self._rules, self._model.data
+        rules, data = self._rules, self.model.data
         if (within := rules.placement.within) and within not in node.labels:
             return f"without the label {within}"
-        if data and data.placement == "Local" and self._model.network.site_of(node) not in data.sites:
+        if data and data.placement == "Local" and self.model.network.site_of(node) not in data.sites:
             return "not at one of data.sites"
         if not (rules.filter or rules.weight):
             return None
@@ -115,7 +115,7 @@ class Matching:
         if self.by_time or self._predicts:
             times = []
             for index in range(len(self.nodes)):
-                times.append(self._model.burden(self.forecast((index,))))
+                times.append(self.model.burden(self.forecast((index,))))
                 yield 300
             stations = [self._station(index) for index in range(len(self.nodes))]
             links = [(station.link.latency, 1 / station.link.bandwidth) for station in stations]
@@ -186,7 +186,10 @@ class Matching:
     def confirm(self, names: Sequence[str]) -> Match | None:
         """The group of these nodes, if it will do."""
         indexes = {node.name: index for index, node in enumerate(self.nodes)}
-        if not indexes.keys() >= set(names) or len(self.choice.domains) > 1:
+        if not indexes.keys() >= set(names):
+            return None
+        within = self._rules.placement.within
+        if within and len({self.nodes[indexes[name]].labels[within] for name in names}) > 1:
             return None
         members = tuple(sorted(indexes[name] for name in names))
         return (
@@ -217,7 +220,7 @@ class Matching:
 
     def rank(self, members: Members) -> float:
         if self.by_time:  # rounded, so that noise in the last digit does not buy a member
-            return -float(f"{self._model.burden(self.forecast(members)):.10g}")
+            return -float(f"{self.model.burden(self.forecast(members)):.10g}")
         try:
             return self._rules.rank.number(self._values(members)) if self._rules.rank else 0.0
         except ExpressionError as error:
@@ -246,14 +249,14 @@ class Matching:
             views = [self._views[node] for node in dict.fromkeys(members)]
         values = {"nodes": views, "members": float(len(members))}
         return (
-            values | {"predicted": self.forecast(members).seconds(self._model.work)}
+            values | {"predicted": self.forecast(members).seconds(self.model.work)}
             if self._predicts
             else values
         )
 
     def _station(self, index: int) -> Station:
         if index not in self._stations:
-            self._stations[index] = self._model.station(self.nodes[index])
+            self._stations[index] = self.model.station(self.nodes[index])
         return self._stations[index]
 
     def _leader_first(self, members: Members) -> list[int]:
@@ -267,18 +270,18 @@ class Matching:
 
     def _forecast(self, order: Sequence[int]) -> Forecast:
         shares = [self._shares[index] for index in order] if self._shares else None
-        return self._model.forecast([self._station(index) for index in order], shares)
+        return self.model.forecast([self._station(index) for index in order], shares)
 
     def match(self, members: Members) -> Match:
         indexes = {self.nodes[index].name: index for index in members}
         nodes = [self.nodes[index] for index in self._leader_first(members)]
-        nodes = in_rank_order(nodes, self._model.network, keep_leader=self.choice.leader_rooms is not None)
+        nodes = in_rank_order(nodes, self.model.network, keep_leader=self.choice.leader_rooms is not None)
         return self._as_seated([indexes[node.name] for node in nodes])
 
     def _as_seated(self, order: Sequence[int]) -> Match:
         forecast, stations = self._forecast(order), [self._station(index) for index in order]
         roles = tuple(
-            Role(weight, self._model.data_placement(station, forecast.away), station.source)
+            Role(weight, self.model.data_placement(station, forecast.away), station.source)
             for weight, station in zip(forecast.weights, stations, strict=True)
         )
         rank = self.rank(tuple(sorted(order))) if self._rules.rank else None
