@@ -32,9 +32,7 @@ def main() -> None:
     talk = {"communication": {"roundTrips": 100}}
     for latency in ("1ms", "50ms"):
         best, everywhere = (choose(sizes, talk, {"latency": latency}) for sizes in (range(1, 9), range(8, 9)))
-        print(
-            f"{latency} between sites: {' '.join(best.nodes)} in {total(best):.1f} s; all in {total(everywhere):.1f} s"
-        )
+        print(f"{latency}: {' '.join(best.nodes)} in {total(best):.1f} s; all in {total(everywhere):.1f} s")
     for bandwidth, reads in (("10M", 4e9), ("100M", 1e9), ("100M", 20e9)):
         data = {"size": "1G", "sites": ["east"], "stage": {"name": "copy", "image": "copy"}}
         question = range(4, 5), {"io": {"bytes": reads}}, {"bandwidth": bandwidth}

@@ -127,8 +127,8 @@ def measure(trial: Trial) -> None:
             for result in trial.runs(gang, delays, report=gangs is FITTED[0]):
                 phases[-1].append(result)
                 print(
-                    f"{gang.name}, work {result.work:4}, delay {1000 * result.delay:2.0f} ms: {result.seconds:.2f} s,"
-                    f" predicted {result.predicted or 0:.2f}",
+                    f"{gang.name}, work {result.work:4}, delay {1000 * result.delay:2.0f} ms:"
+                    f" {result.seconds:.2f} s, predicted {result.predicted or 0:.2f}",
                     flush=True,
                 )
         print(json.dumps(trial.pool()["status"]["performance"]))

@@ -268,7 +268,6 @@ spec:
               members:
                 default: 1
                 description: 'Pods in an instance: a number, or a range such as 2-8 for placement to choose from.'
-                maxLength: 9
                 maximum: 1000
                 minimum: 1
                 pattern: ^([1-9][0-9]{0,2}|1000)-([1-9][0-9]{0,2}|1000)$
@@ -383,15 +382,10 @@ spec:
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
                     members:
-                      maxLength: 9
                       maximum: 1000
                       minimum: 1
                       pattern: ^([1-9][0-9]{0,2}|1000)-([1-9][0-9]{0,2}|1000)$
                       x-kubernetes-int-or-string: true
-                      x-kubernetes-validations:
-                      - message: a range is written from the fewest to the most, as in 2-8
-                        rule: type(self) == int || !self.matches('^[0-9]+-[0-9]+$') || int(self.split('-')[0]) <=
-                          int(self.split('-')[1])
                       description: Replaces the pool's members.
                     responseTime:
                       maxLength: 40

@@ -126,7 +126,7 @@ def test_expressions_see_load_where_the_metrics_api_exists(space, cluster):
             }
             body["usage"] = {"cpu": cpu, "memory": "1024Ki"}
             eventually(lambda body=body: space.http.post(kinds.NODE_METRICS.path(), json=body).is_success)
-        placement = {"filter": "node.load.cpu > 0", "rank": "-nodes.map(n, n.load.cpu).max()"}
+        placement = {"rank": "-nodes.map(n, n.load.cpu).max()"}
         space.pool(idle=0, placement=placement)
         assert members_of(space.claim("mine"))[0]["node"] == cluster.workers[1]
     finally:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, WithJsonSchema
 
 from servicepool.api import spelling
-from servicepool.api.base import MAX_MEMBERS, RULES, Duration, Model, Name, Opaque, rules
+from servicepool.api.base import MAX_MEMBERS, Duration, Model, Name, Opaque, rules
 
 MAX_EXPRESSION = 1024
 MAX_RUNS = 64
@@ -35,18 +35,18 @@ MemberRange = Annotated[
             "x-kubernetes-int-or-string": True,
             "minimum": 1,
             "maximum": MAX_MEMBERS,
-            "maxLength": 9,
             "pattern": f"^{_COUNT}-{_COUNT}$",
-            RULES: [
-                {
-                    "rule": "type(self) == int || !self.matches('^[0-9]+-[0-9]+$')"
-                    " || int(self.split('-')[0]) <= int(self.split('-')[1])",
-                    "message": _RANGE_HINT,
-                }
-            ],
         }
     ),
 ]
+# Not for lists of ranges: the API server would take each for a string of any length, and refuse the cost.
+RANGE_RULES = rules(
+    (
+        "type(self) == int || !self.matches('^[0-9]+-[0-9]+$')"
+        " || int(self.split('-')[0]) <= int(self.split('-')[1])",
+        _RANGE_HINT,
+    )
+)
 Expression = Annotated[str, Field(min_length=1, max_length=MAX_EXPRESSION)]
 LabelKey = Annotated[str, Field(max_length=317, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_./]*[A-Za-z0-9])?$")]
 Site = Annotated[str, Field(max_length=63, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]

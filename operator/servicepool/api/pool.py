@@ -15,6 +15,7 @@ from servicepool.api.base import (
     rules,
 )
 from servicepool.api.placement import (
+    RANGE_RULES,
     DataSet,
     MemberRange,
     Members,
@@ -230,7 +231,7 @@ class PoolSpec(Makeup):
             ),
         )
     )
-    members: MemberRange = 1
+    members: MemberRange = Field(1, json_schema_extra=RANGE_RULES)
     """Pods in an instance: a number, or a range such as 2-8 for placement to choose from."""
     min_idle: Count = 0
     """The fewest instances of each class to keep warm. A new pool keeps one until it has a history."""

@@ -26,6 +26,7 @@ from servicepool.core.leasing import (
     lifecycle,
     observations,
     offers,
+    outlooks,
     placing,
     pools,
     promises,
@@ -112,7 +113,8 @@ class Broker:
             case events.Report():
                 timing.report(world, event)
             case events.LoadsSeen(used):
-                world.fleet.used = used
+                world.fleet.loads.seen(used)
+                world.touch("match")
             case events.PoolSeen():
                 pools.seen(world, event)
             case events.ReservationSeen():
@@ -186,6 +188,8 @@ class Broker:
             reservations.restore(world, reservation)
         promised = [claim for claim in world.claims.values() if claim.status.booked_from]
         for claim in sorted(promised, key=lambda claim: claim.status.booked_from or 0):
+            if claim.spec.work and (pool := world.pools.get((claim.key[0], claim.spec.pool))):
+                outlooks.survey_at_once(world, pool)
             claims.reconcile(world, claim)
         rest = world.touched
         world.touched = dict.fromkeys([*world.instances.values(), *world.reservations.values()])
@@ -274,4 +278,4 @@ class Broker:
         return candidates.explain(self._world, shape, query.work)
 
     def wants_loads(self) -> bool:
-        return self._world.now < self._world.loads_wanted_until
+        return self._world.now < self._world.fleet.loads.wanted_until

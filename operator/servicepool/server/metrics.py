@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from servicepool.api import kinds
-from servicepool.api.pool import PoolStatus
+from servicepool.api.pool import PoolStatus, shape_name
 from servicepool.server.desk import Replica
 
 _LABELS = ("namespace", "pool", "qos_class")
@@ -62,7 +62,7 @@ class _Pools(Collector):
             for shape in status.shapes if isinstance(status, PoolStatus) else ():
                 for name, family in families.items():
                     if (value := getattr(shape, name)) is not None:
-                        family.add_metric([*key, shape.qos_class or ""], value)
+                        family.add_metric([*key, shape_name(shape.qos_class or "", shape.ladder_step)], value)
         yield from families.values()
 
 

@@ -9,6 +9,7 @@ from servicepool.api import kinds
 from servicepool.api.placement import ZONE_LABEL, Run
 from servicepool.api.reservation import AvailabilityQuery
 from servicepool.core import effects, events
+from servicepool.core.facts import Node
 from servicepool.core.placement.search import finish
 from tests.core.leasing.stage import NAMESPACE, Stage, condition
 
@@ -227,3 +228,42 @@ def test_a_leader_of_another_size_gets_a_node_that_holds_it():
     stage.settle()
     stage.tell(replace(seen, recipes={"": larger}))
     assert seats(stage) == ["big", "quick", "quick"]
+
+
+def test_the_first_search_waits_for_the_nodes_load():
+    stage = Stage()
+    for name in ("busy", "calm"):
+        stage.tell(events.NodeSeen(Node(name, {"slots": 1, "cpu": 1000})))
+        stage.nodes[name] = Node(name, {"slots": 1})
+    stage.pool(idle=1, placement={"rank": "-nodes.map(n, n.load.cpu).max()"})
+    stage.run(1)
+    assert not stage.instances and stage.broker.wants_loads()
+    stage.tell(events.LoadsSeen({"busy": {"cpu": 900}}))
+    assert seats(stage) == ["calm"]
+
+
+def test_work_is_sized_before_an_autoscaler_has_added_any_node():
+    stage = Stage()
+    sized_pool(stage, profile={"compute": {"occupancy": 1}})
+    ticket = stage.acquire(qosClass="gold", work=25)
+    stage.run(5)
+    assert stage.shown["pool", "gold/4"] == 1
+    stage.set_node("new", 9)
+    stage.run(30)
+    assert len(stage.result(ticket).lease.endpoint.members) == 4
+
+
+def test_a_sized_claim_keeps_its_promise_under_a_new_leader():
+    stage = staged(*[("a", 1)] * 4)
+    classes = [{"name": "gold", "responseTime": "10s"}]
+    stage.pool(idle=0, members="1-4", classes=classes, performance={"profile": {"compute": {"occupancy": 1}}})
+    stage.settle()
+    stage.lease(duration=300)
+    stage.claim("large", work=40, duration=300)
+    stage.run(1)
+    promised = stage.status(kinds.CLAIM, "large").promised_start
+    stage.claim("small", duration=3000)
+    stage.run(1)
+    stage.fail_over()
+    stage.run(promised - stage.now)
+    assert len(stage.status(kinds.CLAIM, "large").endpoint.members) == 4

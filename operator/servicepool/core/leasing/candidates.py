@@ -94,6 +94,7 @@ def _reasons(
 ) -> Steps[dict[str, str]]:
     passed = {node.name: index for index, node in enumerate(matching.nodes)}
     request, reasons = vacancies.request_of(shape, recipe), {}
+    places = (yield from matching.weakest(chosen)) if chosen else []
     for name, node in sorted(world.fleet.nodes.items()):
         if name not in passed:
             reasons[name] = (
@@ -106,7 +107,7 @@ def _reasons(
         elif chosen is None:
             reasons[name] = "in no group that will do"
         elif passed[name] not in chosen:
-            reasons[name] = yield from matching.why_not(passed[name], chosen)
+            reasons[name] = yield from matching.why_not(passed[name], chosen, places)
     return reasons
 
 

@@ -6,10 +6,10 @@ from math import inf
 from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
 from servicepool.core.leasing import vacancies
-from servicepool.core.leasing.entities import Shape
+from servicepool.core.leasing.entities import Pool, Shape
 from servicepool.core.leasing.matcher import Matcher, Outlook
 from servicepool.core.leasing.world import World
-from servicepool.core.placement.search import Steps
+from servicepool.core.placement.search import Steps, finish
 
 _FAR_AHEAD = 1e18
 _FRESH = 30.0  # other workloads' pods, and the profile, change with no event for this shape
@@ -42,11 +42,20 @@ def is_pending(world: World, shape: Shape) -> bool:
     return matcher is not None and of(world, shape, matcher) is None
 
 
+def survey_at_once(world: World, pool: Pool) -> None:
+    """For a new leader, which cannot put a promise back before it knows the request's size."""
+    for shape in pool.shapes.values():
+        if is_pending(world, shape):
+            for matcher in shape.matchers.values():
+                if matcher.survey:
+                    finish(matcher.survey)
+
+
 def _survey(world: World, shape: Shape, matcher: Matcher) -> Steps[None]:
     recipe, rules = matcher.recipe, matcher.rules
     matcher.surveyed_fleet, matcher.surveyed_at = world.fleet.version, world.now
     if "load" in rules.words:
-        world.loads_wanted_until = world.now + 4 * _FRESH
+        world.fleet.loads.want(world.now)
         if shape.pool:
             world.timers.set(shape, world.now + _FRESH)
     room = vacancies.vacancies(world, shape, recipe, _FAR_AHEAD, inf, vacant=False)

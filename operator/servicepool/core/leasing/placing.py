@@ -17,7 +17,7 @@ from servicepool.core.leasing.world import World
 from servicepool.core.placement import mapper
 from servicepool.core.placement.mapper import Role
 from servicepool.core.placement.matching import Match, Matching, Vacancies
-from servicepool.core.placement.search import Steps, finish
+from servicepool.core.placement.search import Steps
 
 _STEP = 15_000  # about a millisecond and a half
 _FRESH = 5.0  # free resources and load change, even where the number of seats does not
@@ -87,7 +87,7 @@ def _place(world: World, shape: Shape, matcher: Matcher, until: float, *, vacant
     if not (match and len(match.nodes) in counts):
         matcher.found = None
         search = _search(world, shape, matcher, room, counts, question)
-        if _advance(search, _STEP) is None:
+        if _awaits_loads(world, matcher) or _advance(search, _STEP) is None:
             matcher.search, world.searching[shape] = search, None
             world.timers.set("match", now)
             return None
@@ -103,7 +103,6 @@ def _place(world: World, shape: Shape, matcher: Matcher, until: float, *, vacant
 def _confirmed(shape: Shape, matcher: Matcher, match: Match, room: Vacancies) -> Match | None:
     """Other events came between the search's steps, so its group may no longer do."""
     matching = vacancies.matching(shape, matcher.recipe, matcher.rules, room.only(match.nodes))
-    finish(matching.survey())
     return matching.confirm(match.nodes)
 
 
@@ -113,7 +112,13 @@ def _search(
     matching = vacancies.matching(shape, matcher.recipe, matcher.rules, room)
     matcher.found = yield from matching.best(counts)
     matcher.found_at, before = world.now, matcher.mismatch
-    matcher.mismatch = None if matcher.found else why_none(matching, matcher.recipe)
+    rules = matcher.rules
+    by_rule = (
+        matching.rejected
+        or matching.failure
+        or (matching.nodes and (rules.require or rules.placement.within))
+    )
+    matcher.mismatch = why_none(matching, matcher.recipe) if by_rule and not matcher.found else None
     if matcher.found is None:
         matcher.fruitless = {key: until for key, until in matcher.fruitless.items() if until > world.now}
         matcher.fruitless[question] = world.now + _FRESH
@@ -138,19 +143,28 @@ def why_none(matching: Matching, recipe: Recipe) -> str:
 def step(world: World) -> None:
     """Gives the shapes that are searching or surveying a turn each, until the step is spent."""
     budget: int | None = _STEP
-    while world.searching and budget:
-        shape = next(iter(world.searching))
+    for shape in list(world.searching):
         world.searching[shape] = world.searching.pop(shape)  # to the back
-        world.timers.set("match", world.now)
         for matcher in shape.matchers.values():
             if budget and matcher.survey and (budget := _advance(matcher.survey, budget)):
                 matcher.survey = None
                 _wake(world, shape)
-            if budget and matcher.search and (budget := _advance(matcher.search, budget)):
+            may_search = not _awaits_loads(world, matcher)
+            if budget and matcher.search and may_search and (budget := _advance(matcher.search, budget)):
                 matcher.search = None
                 _wake(world, shape)
-        if budget:
+        if not budget:
+            world.timers.set("match", world.now)
+            return
+        if not is_searching(shape):
             del world.searching[shape]
+
+
+def _awaits_loads(world: World, matcher: Matcher) -> bool:
+    if "load" not in matcher.rules.words:
+        return False
+    world.fleet.loads.want(world.now)
+    return not world.due("match", world.fleet.loads.awaited_until)
 
 
 def _advance(steps: Steps[None], budget: int) -> int | None:

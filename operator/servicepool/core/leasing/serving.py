@@ -24,6 +24,7 @@ from servicepool.core.leasing.world import World
 
 _LOOKAHEAD = 32
 """How many of a shape's lines may be passed over in search of a request that can backfill."""
+_MATCHED_LOOKAHEAD = 4  # each try lists every node that has room
 _STEP = 10
 
 
@@ -56,7 +57,8 @@ def serve(world: World) -> None:
 
 
 def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object, int, Waiter] | None:
-    heads = shape.queued.heads(partial(quotas.standing, world, shape), min(len(passed) + 1, _LOOKAHEAD))
+    most = _MATCHED_LOOKAHEAD if shape.matchers else _LOOKAHEAD
+    heads = shape.queued.heads(partial(quotas.standing, world, shape), min(len(passed) + 1, most))
     waiter = next((head for head in heads if head not in passed), None)
     if waiter is None:
         return None

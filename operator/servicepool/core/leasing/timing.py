@@ -11,7 +11,7 @@ from servicepool.api import kinds
 from servicepool.api.http import Problem, problem
 from servicepool.api.placement import Run
 from servicepool.api.pool import PoolSpec
-from servicepool.api.record import Recipe, RecordSpec, RunRecord
+from servicepool.api.record import RecordSpec, RunRecord
 from servicepool.core.effects import Answer
 from servicepool.core.events import Report
 from servicepool.core.facts import Node
@@ -85,25 +85,20 @@ def shape_for_work(world: World, shape: Shape, work: float) -> Shape | Problem:
     if (limit := response_time(shape)) is None:
         return shape
     assert shape.pool and shape.pool.experience
-    possible: list[tuple[float, int, Shape]] = []
-    for step in ladder(shape):
-        if (recipe := step.usable) is None and shape.pool.trouble:
-            continue
-        if recipe is None or (best := _at_best(world, step, recipe, work)) is None:
-            return _PENDING
-        if best < inf:
-            possible.append((best, recipe.blueprint.members, step))
-        # The instance that would be granted may be on slower nodes than the best.
-        warm = [seconds_on(world, instance, work) or 0 for instance in islice(step.instances["idle"], 1)]
-        if shape.pool.experience.costs and max(warm, default=best) <= limit:
-            return step
-    if not possible:
-        return shape  # it waits, and is told what is short
+    if isinstance(options := _options(world, shape), Problem):
+        return options
     if shape.pool.experience.costs is None:
-        return possible[-1][2]
-    best, members, step = min(possible, key=lambda entry: entry[:2])
+        return options[-1][0]
+    times = [(forecast.seconds(work), step) for step, forecast in options]
+    for best, step in times:
+        # The instance that would be granted may be on slower nodes than the best.
+        warm = [seconds_on(world, instance, work) for instance in islice(step.instances["idle"], 1)]
+        if max(filter(None, warm), default=best) <= limit:
+            return step
+    best, step = min(times, key=lambda entry: entry[0])
     if best <= limit:
         return step
+    members = step.usable.blueprint.members if step.usable else 0
     detail = (
         f"work {work:g} would take {best:.3g}s at best, on {members} members, and the responseTime of class "
         f"{shape.qos_class} is {limit:g}s. Ask for less work, or for another class."
@@ -111,13 +106,22 @@ def shape_for_work(world: World, shape: Shape, work: float) -> Shape | Problem:
     return problem("Refused", detail, field="work", reason="TooSlow", best_seconds=float(f"{best:.4g}"))
 
 
-def _at_best(world: World, shape: Shape, recipe: Recipe, work: float) -> float | None:
-    matcher = vacancies.matcher_of(shape, recipe)
-    if matcher is None or (outlook := outlooks.of(world, shape, matcher)) is None:
-        return None
-    if not outlook.nodes:
-        return inf
-    return _forecast(vacancies.model_of(shape, recipe), outlook.nodes, outlook.roles).seconds(work)
+def _options(world: World, shape: Shape) -> list[tuple[Shape, Forecast]] | Problem:
+    """Each size that the nodes can hold, on its best group."""
+    trouble = shape.pool.trouble if shape.pool else None
+    steps = [(step, step.usable) for step in ladder(shape) if step.usable or not trouble]
+    real, imagined = [], []
+    for step, recipe in steps:
+        matcher = vacancies.matcher_of(step, recipe) if recipe else None
+        if matcher is None or (outlook := outlooks.of(world, step, matcher)) is None:
+            return _PENDING
+        model = vacancies.model_of(step, matcher.recipe)
+        if outlook.nodes:
+            real.append((step, _forecast(model, outlook.nodes, outlook.roles)))
+        elif not real:  # with no nodes at all, a request waits for an autoscaler to add ordinary ones
+            nodes = [Node(str(rank), {}) for rank in range(matcher.recipe.blueprint.members)]
+            imagined.append((step, model.forecast(model.stations(nodes))))
+    return real or imagined or (problem("Unavailable", trouble.message) if trouble else _PENDING)
 
 
 def report(world: World, event: Report) -> None:

@@ -49,7 +49,7 @@ def matcher_of(shape: Shape, recipe: Recipe) -> Matcher | None:
 
 def model_of(shape: Shape, recipe: Recipe) -> Model:
     experience = shape.pool.experience if shape.pool else None
-    return Model(recipe, experience.spec if experience else None, experience.costs if experience else None)
+    return experience.model(recipe) if experience else Model(recipe, None, None)
 
 
 def matching(shape: Shape, recipe: Recipe, rules: Rules, vacancies: Vacancies) -> Matching:
@@ -85,7 +85,7 @@ def vacancies(
         leader_rooms = _beside_leader(
             world, room(replace(leader, per_node=1)), rooms, leader, worker, (start, end), vacant
         )
-    used = world.fleet.used if start <= world.now else {}
+    used = world.fleet.loads.used if start <= world.now else {}
     return Vacancies(world.fleet.nodes, rooms, free, used, leader_rooms)
 
 

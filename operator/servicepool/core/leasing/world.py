@@ -70,7 +70,6 @@ class World:
         """Shapes with queued waiters."""
         self.understocked: dict[Shape, None] = {}
         """Shapes that lack spares for want of room."""
-        self.loads_wanted_until = 0.0
         self.searching: dict[Shape, None] = {}
         """Shapes whose placement has work left to do."""
         self.over_quota: dict[Account, dict[Claim, None]] = {}

@@ -8,6 +8,7 @@ from servicepool.core.calendar import Demand, Group, Resources
 from servicepool.core.facts import Node
 from servicepool.core.placement.acceptance import Acceptance
 from servicepool.core.placement.eligibility import exclusion
+from servicepool.core.placement.loads import Loads
 
 
 class Fleet:
@@ -15,8 +16,7 @@ class Fleet:
         self.nodes: dict[str, Node] = {}
         self.cordoned_at: dict[str, float] = {}
         self.acceptance = Acceptance()
-        self.used: Mapping[str, Resources] = {}
-        """What nodes use, where the metrics API says."""
+        self.loads = Loads()
         self.version = 0
         self._demands: dict[tuple[int, frozenset[str]], tuple[Recipe, Demand]] = {}
         self._eligible: dict[str, frozenset[str]] = {}

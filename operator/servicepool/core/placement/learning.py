@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable, Sequence
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
 
 from servicepool.api.placement import MAX_RUNS, Performance, PerformanceStatus
-from servicepool.api.record import RunRecord
-from servicepool.core.placement.performance import Costs
+from servicepool.api.record import Recipe, RunRecord
+from servicepool.core.placement.performance import Costs, Model
 
 _Array = NDArray[np.float64]
 # Where the runs cannot tell two costs apart, the time goes to the one that is doubted less.
@@ -25,9 +26,16 @@ class Experience:
         self.runs = deque((run for run in runs if _is_sound(run)), MAX_RUNS)
         self.costs: Costs | None = None
         self.status = PerformanceStatus()
+        self._models: dict[str, Model] = {}
         self.refit()
 
+    def model(self, recipe: Recipe) -> Model:
+        if recipe.revision not in self._models:
+            self._models[recipe.revision] = Model(recipe, self.spec, self.costs)
+        return self._models[recipe.revision]
+
     def refit(self) -> None:
+        self._models.clear()
         self.costs = Costs.of(self.spec.profile) if self.spec.profile else None
         self.status = PerformanceStatus(profile=self.spec.profile)
         if self.runs and self.spec.learns:
@@ -46,7 +54,7 @@ def fit(runs: Sequence[RunRecord], declared: Costs | None) -> tuple[Costs, float
     """The costs with the least relative error, and their mean error."""
     terms = np.array([(run.terms * 4)[:4] for run in runs]) / [[[run.seconds]] for run in runs]
     # The median, so that one absurd report does not set the scale.
-    scale = np.array([np.median(x[x > 0]) if x.any() else 0.0 for x in terms.max(axis=1).T])
+    scale = np.array([median(x[x > 0].tolist()) if x.any() else 0.0 for x in terms.max(axis=1).T])
     seen = scale > 0
     terms[..., seen] /= scale[seen]
     start = np.array(declared or Costs())
@@ -55,11 +63,11 @@ def fit(runs: Sequence[RunRecord], declared: Costs | None) -> tuple[Costs, float
     for round_ in range(_ROUNDS + 1):
         last = terms[np.arange(len(runs)), (terms @ costs).argmax(axis=1)]
         ratios = last @ costs
-        errors = np.abs(ratios / (1 if round_ else np.median(ratios) or 1) - 1)
+        errors = np.abs(ratios / (1 if round_ else median(ratios.tolist()) or 1) - 1)
         if round_ == _ROUNDS:
             break
         # The first guess may be far off, so at first only a run that is far from the others counts less.
-        tolerance = max(_OUTLIER, 4 * float(np.median(errors))) if round_ else 3.0
+        tolerance = max(_OUTLIER, 4 * median(errors.tolist())) if round_ else 3.0
         say = 1 / (1 + (errors / tolerance) ** 2) ** 2
         weighted = last.T * say
         costs = _least_non_negative(weighted @ last + np.diag(_DOUBT), weighted.sum(axis=1) + _DOUBT * prior)

@@ -14,11 +14,12 @@ from servicepool.core.placement.expressions import Program, Values
 from servicepool.core.placement.mapper import Role, in_rank_order
 from servicepool.core.placement.performance import Forecast, Model, Station
 from servicepool.core.placement.rules import Rules, View
-from servicepool.core.placement.search import FEW_GROUPS, Choice, Members, Nodes, Search, Steps
+from servicepool.core.placement.search import FEW_GROUPS, Choice, Members, Nodes, Search, Steps, finish
 from servicepool.core.placement.syntax import ExpressionError
 
 _CHUNK = 32
 _MOST_CLUSTERS = 64
+_WEAKEST = 4
 
 
 @dataclass
@@ -185,6 +186,9 @@ class Matching:
 
     def confirm(self, names: Sequence[str]) -> Match | None:
         """The group of these nodes, if it will do."""
+        if not self.nodes:
+            finish(self.screen())
+            self._arrange([])
         indexes = {node.name: index for index, node in enumerate(self.nodes)}
         if not indexes.keys() >= set(names):
             return None
@@ -198,14 +202,22 @@ class Matching:
             else None
         )
 
-    def why_not(self, outsider: int, chosen: Members) -> Steps[str]:
-        """What would come of its taking a member's place."""
+    def weakest(self, chosen: Members) -> Steps[list[int]]:
+        """The places of the few members that the group would miss least."""
+        without = {}
+        for place in {chosen.index(node) for node in chosen}:
+            without[place] = self.rank(chosen[:place] + chosen[place + 1 :] or chosen)
+            yield self.cost(len(chosen))
+        return sorted(without, key=lambda place: -without[place])[:_WEAKEST]
+
+    def why_not(self, outsider: int, chosen: Members, places: Sequence[int]) -> Steps[str]:
+        """What would come of its taking one of these places."""
         within = self._rules.placement.within
         if within and self.nodes[outsider].labels[within] != self.nodes[chosen[0]].labels[within]:
             return f"in another {within}"
         worse = "would make the run slower" if self.by_time else "would lower placement.rank"
         best, reason = self.rank(chosen), worse
-        for place in {chosen.index(node) for node in chosen}:
+        for place in places:
             members = tuple(sorted((*chosen[:place], outsider, *chosen[place + 1 :])))
             yield self.cost(len(members))
             if (rank := self.rank(members)) >= best and self.choice.leader_of(members) is not None:

@@ -68,6 +68,8 @@ class Choice:
 
     def leader_of(self, members: Members) -> int | None:
         """Where the leader goes. None if the group does not fit."""
+        if self.leader_rooms is None and len(set(members)) == len(members):
+            return members[0]
         counts = Counter(members)
         over = [node for node, count in counts.items() if count > self.rooms[node]]
         if self.leader_rooms is None or len(over) > 1:
@@ -187,7 +189,9 @@ class Search:
 
     def _sow(self, scopes: list[tuple[Nodes, Nodes]]) -> Steps[list[_Seed]]:
         sizes, seeds = self._choice.sizes, list[_Seed]()
-        steps = np.unique(np.geomspace(sizes[0], sizes[-1], min(len(sizes), 8)).round().astype(int)).tolist()
+        steps = sorted(
+            {round(size) for size in np.geomspace(sizes[0], sizes[-1], min(len(sizes), 8)).tolist()}
+        )
         fills = (True, False) if self._may_share else (False,)
         for direction in self._directions():
             merit = self._traits @ direction
