@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from servicepool.api import kinds, names
@@ -67,6 +67,15 @@ class Instances:
                 refusal = f"The API server refuses its ServiceInstance: {error.message}"
         if self._mirror.get(kinds.INSTANCE, effect.key) is None:
             self._context.tell(InstanceRefused(effect.key, refusal))
+        else:
+            await self._stop_field_tracking(effect.key)
+
+    async def _stop_field_tracking(self, key: Key) -> None:
+        """The API server spends two fifths of a grant on managedFields, unless an object has none."""
+        async with self._background:
+            with suppress(ApiError):
+                changes = {"metadata": {"managedFields": [{}]}}
+                self._mirror.seen(kinds.INSTANCE, await self._api.patch(kinds.INSTANCE, *key, changes))
 
     async def create_pods(self, effect: CreatePods) -> None:
         blueprint, refusal = effect.recipe.blueprint, None

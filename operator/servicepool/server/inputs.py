@@ -70,6 +70,8 @@ def idempotency_key(request: web.Request) -> str | None:
 
 def query(request: web.Request, model: type[M]) -> M:
     for parameter in request.query:
+        if not parameter:
+            raise ProblemError("Invalid", "A query parameter has no name before its `=`.")
         if len(request.query.getall(parameter)) > 1:
             raise ProblemError("Invalid", f"{parameter} is given more than once.", field=parameter)
     try:
