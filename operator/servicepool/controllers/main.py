@@ -49,12 +49,12 @@ class Replica:
 
     async def take_turns(self, main: asyncio.Task[Any]) -> None:
         watches = Watches(self._api.connection)
-        kopf_tasks: list[asyncio.Task[Any]] = []
+        watching: list[asyncio.Task[Any]] = []
         async with AsyncExitStack() as stack:
             while True:
                 term = await self.election.win()
-                if not kopf_tasks:  # a replica that has never led watches nothing, and so costs nothing
-                    kopf_tasks = await stack.enter_async_context(watches.running())
+                if not watching:  # a replica that has never led watches nothing, and so costs nothing
+                    watching = await stack.enter_async_context(watches.running())
                     for number in (signal.SIGTERM, signal.SIGINT):  # kopf has just taken these over
                         asyncio.get_running_loop().add_signal_handler(number, main.cancel)
                 runtime = self._runtime = Runtime(
@@ -66,7 +66,7 @@ class Replica:
                 )
                 try:
                     done, _ = await asyncio.wait(
-                        [holding, running, *kopf_tasks], return_when=asyncio.FIRST_COMPLETED
+                        [holding, running, *watching], return_when=asyncio.FIRST_COMPLETED
                     )
                 finally:
                     holding.cancel()

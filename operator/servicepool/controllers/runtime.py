@@ -142,10 +142,13 @@ class Runtime:
                 self._templates.check_pool(key)
 
     def _on_event(self, kind: kinds.Kind, type_: str, obj: Json) -> None:
-        if type_ == "DELETED":
-            self._mirror.gone(kind, key_of(obj), obj["metadata"]["uid"])
-        else:
-            self._mirror.seen(kind, obj)
+        try:
+            if type_ == "DELETED":
+                self._mirror.gone(kind, key_of(obj), obj["metadata"]["uid"])
+            else:
+                self._mirror.seen(kind, obj)
+        except Exception:  # one bad object never stops the watch
+            log.exception("cannot take in %s %s/%s", kind.name, *key_of(obj))
 
     def _note_gap(self, kind: kinds.Kind) -> None:
         self._stale.add(kind)

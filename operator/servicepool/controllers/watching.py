@@ -1,4 +1,4 @@
-"""kopf's part: it watches each kind, and hands every event to whoever leads."""
+"""Watches each kind, and hands every event to whoever leads."""
 
 import asyncio
 import itertools
@@ -12,7 +12,7 @@ import kopf
 
 from servicepool.api import kinds
 from servicepool.api.base import Json
-from servicepool.kube.api import open_session
+from servicepool.kube.api import ApiError, KubeApi
 from servicepool.kube.config import Connection
 
 # In the order of listing. What an object refers to comes after it, or is not needed to understand it.
@@ -29,6 +29,9 @@ WATCHED = (
     kinds.CLAIM,
     kinds.AVAILABILITY_CHECK,
 )
+# These change with every lease. kopf starts a worker for each object, which costs as much as the grant does.
+_STREAMED = (kinds.INSTANCE, kinds.POD, kinds.CLAIM)
+_STEP = 8
 _IDENTITY: Any = "servicepool"  # kopf's own needs a user name, and the image's user has none
 _BY_PATH = {kind.path(): kind for kind in WATCHED}
 # A stalled connection looks like a quiet one. So the server is asked to end each watch soon, and one that
@@ -62,7 +65,7 @@ class Watches:
         self._relisted: set[kinds.Kind] = set()
         self.on_event: Callable[[kinds.Kind, str, Json], None] | None = None
         self.on_gap: Callable[[kinds.Kind], None] | None = None
-        """kopf has relisted, which loses the deletions since its last watch."""
+        """A watch has begun from a new version, which loses the deletions since the last."""
 
     @property
     def healthy(self) -> bool:
@@ -114,13 +117,31 @@ class Watches:
                 if self.on_event and event["type"]:  # its listings are left out: ours take their place
                     self.on_event(kind, event["type"], dict(event["object"]))
 
-        for kind in WATCHED:
+        for kind in set(WATCHED) - set(_STREAMED):
             forward(kind)
         return registry
 
+    async def _stream(self, api: KubeApi, kind: kinds.Kind) -> None:
+        version, count = "", 0
+        while True:
+            try:
+                version = version or (await api.request("GET", kind.path()))["metadata"]["resourceVersion"]
+                async for type_, obj in api.watch(
+                    kind, seconds=_WATCH_SECONDS, resourceVersion=version, allowWatchBookmarks="true"
+                ):
+                    version = obj["metadata"]["resourceVersion"]
+                    if self.on_event and type_ != "BOOKMARK":
+                        self.on_event(kind, type_, obj)
+                    if (count := count + 1) % _STEP == 0:
+                        await asyncio.sleep(0)  # reading what is buffered never yields
+            except ApiError as error:
+                if error.status == 410:
+                    version = ""
+                await asyncio.sleep(0.5)
+
     @asynccontextmanager
     async def running(self) -> AsyncIterator[list[asyncio.Task[Any]]]:
-        """Gives kopf's tasks, none of which should ever end."""
+        """Gives tasks, none of which should ever end."""
         settings = kopf.OperatorSettings()
         settings.posting.enabled = False
         settings.scanning.disabled = True
@@ -132,8 +153,8 @@ class Watches:
         settings.queueing.exit_timeout = 0.1
         settings.networking.request_timeout = _LISTING
         settings.networking.error_backoffs = _Forever()
-        async with open_session(self._connection, self._note) as session:
-            registry = self._registry(session)
+        async with KubeApi(self._connection, self._note) as api:
+            registry = self._registry(api.session)
             # kopf.operator() would wait for, then cancel, every task that was created after it started.
             tasks = list(
                 await kopf.spawn_tasks(
@@ -144,6 +165,7 @@ class Watches:
                     identity=_IDENTITY,
                 )
             )
+            tasks += [asyncio.create_task(self._stream(api, kind)) for kind in _STREAMED]
             try:
                 yield tasks
             finally:

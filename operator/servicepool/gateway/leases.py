@@ -25,6 +25,7 @@ class Leases:
         self._api, self._keys, self._settings = api, keys, settings
         self.by_token: dict[str, Lease] = {}
         self._by_instance: defaultdict[str, set[Lease]] = defaultdict(set)
+        self._in_use = asyncio.Event()
 
     def of(self, token: str) -> Lease:
         """The lease that a genuine token names, which may be over."""
@@ -37,19 +38,22 @@ class Leases:
         # It is listed before it is read, so that an end just after the read is not missed.
         lease = self.by_token[token] = Lease(self._api, self._settings, grant, token)
         self._by_instance[grant.instance_uid].add(lease)
+        self._in_use.set()
         return lease
 
     async def watch(self) -> NoReturn:
         failing = False
         while True:
+            await self._in_use.wait()  # an unused gateway adds nothing to the cost of a grant
             try:
                 page = await self._api.request("GET", kinds.INSTANCE.path(), query={"limit": "1"})
                 version = page["metadata"]["resourceVersion"]
                 failing = False
                 for lease in self.by_token.values():
                     lease.doubt()
-                while True:
+                while self.by_token:
                     version = await self._follow(version)
+                self._in_use.clear()
             except ApiError as error:
                 if error.status != 410 and not failing:
                     log.warning("cannot watch instances: %s", error)

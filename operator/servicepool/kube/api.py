@@ -28,7 +28,9 @@ class ApiError(Exception):
         return self.status in (0, 429) or self.status >= 500
 
 
-def open_session(connection: Connection, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
+def _open_session(
+    connection: Connection, *middlewares: aiohttp.ClientMiddlewareType
+) -> aiohttp.ClientSession:
     async def authenticate(
         request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
@@ -52,7 +54,7 @@ class KubeApi:
 
     def __init__(self, connection: Connection, *middlewares: aiohttp.ClientMiddlewareType) -> None:
         self.connection = connection
-        self.session = open_session(connection, *middlewares)
+        self.session = _open_session(connection, *middlewares)
 
     async def __aenter__(self) -> Self:
         return self
@@ -139,7 +141,7 @@ class KubeApi:
             async with self.session.get(
                 self.connection.server + kind.path(namespace),
                 params={"watch": "true", "timeoutSeconds": str(seconds), **query},
-                timeout=aiohttp.ClientTimeout(total=seconds + 10, sock_connect=10),
+                timeout=aiohttp.ClientTimeout(total=seconds + 5, sock_connect=10),
                 read_bufsize=_LARGEST_OBJECT,
             ) as response:
                 await _check(response)
