@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import secrets
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import partial
 
 from servicepool.api import kinds, names
@@ -21,6 +21,7 @@ from servicepool.kube.api import ApiError
 
 # The API server sees one service account as one flow, so a grant would queue behind anything else of ours.
 _BACKGROUND_WRITES = 6
+_URGENT_WRITES = 16  # each more would need a TLS handshake, which costs as much as a few grants
 _WEBHOOK_ATTEMPTS = 3  # a webhook that is down answers 500 for good
 log = logging.getLogger(__name__)
 
@@ -29,12 +30,13 @@ class Instances:
     def __init__(self, context: Context, placeholders: Placeholders) -> None:
         self._context, self._api, self._mirror = context, context.api, context.mirror
         self._placeholders = placeholders
+        self._urgent = asyncio.Semaphore(_URGENT_WRITES)
         self._background = asyncio.Semaphore(_BACKGROUND_WRITES)
 
     async def write(self, effect: WriteInstance) -> None:
         metadata = _metadata(effect.key) | {"uid": effect.uid, "resourceVersion": effect.version}
         body, refusal = {"metadata": metadata, "status": effect.status.wire()}, None
-        async with nullcontext() if effect.urgent else self._background:
+        async with self._urgent if effect.urgent else self._background:
             try:
                 # After a timeout the write may still land, so a read proves nothing. Only a resend does.
                 stored = await persist(partial(self._api.replace, kinds.INSTANCE, body, "status", 10))

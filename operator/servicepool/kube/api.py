@@ -12,6 +12,7 @@ from servicepool.kube.config import Connection
 
 Json = dict[str, Any]
 _PAGE = 500
+_KEEP_ALIVE = 55  # load balancers drop a connection after a minute
 _LARGEST_OBJECT = 4 << 20
 
 
@@ -40,7 +41,7 @@ def _open_session(
         return await send(request)
 
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=connection.tls, limit=0),
+        connector=aiohttp.TCPConnector(ssl=connection.tls, limit=0, keepalive_timeout=_KEEP_ALIVE),
         # Compressing costs both ends more than it saves within a cluster.
         headers={"User-Agent": "servicepool", "Accept-Encoding": "identity"},
         middlewares=(authenticate, *middlewares),
