@@ -4,13 +4,14 @@ metadata:
   name: value-at-risk
 spec:
   members: 1-4
+  maxIdle: 0  # on one small machine, spares that start beside a run would slow it; remove this elsewhere
   classes:
     - {name: bronze, responseTime: 15s}
     - {name: gold, responseTime: 3s}
   performance:
     typicalWork: 200  # thousands of scenarios
     profile:          # a first guess, for a portfolio of 200 options
-      compute: {occupancy: 0.008}
+      compute: {occupancy: 0.013}
       io: {bytes: 16000, roundTrips: 1}
       communication: {roundTrips: 4}
     learn: true

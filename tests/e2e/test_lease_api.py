@@ -116,6 +116,8 @@ def test_schemathesis_finds_nothing(space, operator, token, tmp_path):
     (tmp_path / "ca.crt").write_text(operator.authority())
     (tmp_path / "schemathesis.toml").write_text(
         f'[parameters]\n"path.namespace" = "{space}"\n"path.pool" = "pool"\n'
+        "[checks.not_a_server_error]\n"  # a request with a short timeout may find no instance
+        'expected-statuses = ["2xx", "4xx", "503"]\n'
         "[checks.positive_data_acceptance]\n"
         'expected-statuses = ["2xx", "401", "403", "404", "409", "410", "503"]\n'
     )
