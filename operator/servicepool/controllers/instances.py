@@ -76,7 +76,7 @@ class Instances:
         """The API server spends two fifths of a grant on managedFields, unless an object has none."""
         async with self._background:
             with suppress(ApiError):
-                changes = {"metadata": {"managedFields": [{}]}}
+                changes: Json = {"metadata": {"managedFields": [{}]}}
                 self._mirror.seen(kinds.INSTANCE, await self._api.patch(kinds.INSTANCE, *key, changes))
 
     async def create_pods(self, effect: CreatePods) -> None:
