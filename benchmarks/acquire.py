@@ -2,7 +2,7 @@
 
 import argparse
 import asyncio
-from statistics import mean, median
+from statistics import mean
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from benchmarks.bench import Bench, bench
 from harness import BUSYBOX, running_cluster
 
 PAUSE = 0.04
+ROUNDS = 5  # of a burst, each shorter than a cycle of the API server's garbage collector
 
 
 def report(what: str, ours: float, baseline: float, unit: str = "ms") -> None:
@@ -58,12 +59,13 @@ async def claims(here: Bench) -> None:
 async def burst(here: Bench) -> None:
     await here.pool("burst", 500)
     rounds = []
-    for _ in range(3):
+    for _ in range(ROUNDS):
         await here.settled()
         await here.emptied("burst", down_to=500)
         rounds.append(await here.measure("burst", pool="burst", count=500, clients=64))
-    rates = (median(500 / times[name][0] for times in rounds) for name in ("acquire", "bare"))
+    rates = (500 / mean(times[name][0] for times in rounds) for name in ("acquire", "bare"))
     report("500 acquires from 64 clients, throughput", *rates, unit="a second")
+    print("  by round:", *(f"{times['bare'][0] / times['acquire'][0]:.2f}x" for times in rounds))
 
 
 async def cold(here: Bench) -> None:

@@ -934,10 +934,6 @@ spec:
         description: One pod or a gang of pods, made by a pool or from its own template.
         required:
         - spec
-        x-kubernetes-validations:
-        - rule: self.metadata.name.matches('^[a-z][-a-z0-9]*$') && size(self.metadata.name) <= 58
-          message: the name becomes part of host names, so it must start with a letter, have no dots, and be at
-            most 58 characters long
         properties:
           apiVersion:
             type: string
@@ -945,6 +941,11 @@ spec:
             type: string
           metadata:
             type: object
+            properties:
+              name:
+                type: string
+                pattern: ^[a-z][-a-z0-9]*$
+                maxLength: 58
           spec:
             properties:
               pool:

@@ -21,6 +21,8 @@ from servicepool.api.reservation import (
 )
 from servicepool.api.spelling import format_duration
 
+_HOST_NAME = "^[a-z][-a-z0-9]*$"
+
 
 class _Definition(NamedTuple):
     kind: kinds.Kind
@@ -150,7 +152,7 @@ def crds_yaml() -> str:
 
 def _crd(definition: _Definition) -> Json:
     kind = definition.kind
-    properties = {
+    properties: Json = {
         "apiVersion": {"type": "string"},
         "kind": {"type": "string"},
         "metadata": {"type": "object"},
@@ -164,10 +166,14 @@ def _crd(definition: _Definition) -> Json:
         version["subresources"] = {"status": {}}
     if definition.short_name:
         names |= {"shortNames": [definition.short_name], "categories": ["leasing"]}
-    if longest := definition.longest_name:
+    if (longest := definition.longest_name) and kind == kinds.INSTANCE:
+        # A rule would say it better, but one on the whole object slows every grant.
+        host_name = {"type": "string", "pattern": _HOST_NAME, "maxLength": longest}
+        properties["metadata"] = {"type": "object", "properties": {"name": host_name}}
+    elif longest:
         schema |= rules(
             (
-                f"self.metadata.name.matches('^[a-z][-a-z0-9]*$') && size(self.metadata.name) <= {longest}",
+                f"self.metadata.name.matches('{_HOST_NAME}') && size(self.metadata.name) <= {longest}",
                 f"the name becomes part of host names, so it must start with a letter, have no dots, "
                 f"and be at most {longest} characters long",
             )
