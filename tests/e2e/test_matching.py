@@ -186,6 +186,11 @@ def test_a_report_decides_the_members_of_later_requests(door, home):
         with client.lease(pool, work=100) as lease:
             assert len(lease.endpoint.members) == 2
             assert lease.predicted_seconds == pytest.approx(7.5, rel=0.02)
+            for runs, work in ((2, 100), (3, 200)):
+                lease.report(work, 0.075 * work)
+                home.until(
+                    kinds.POOL, pool, lambda found, runs=runs: found["status"]["performance"]["runs"] == runs
+                )
         with pytest.raises(Refused, match="responseTime") as refused:
             client.acquire(pool, work=1000)
         assert refused.value.best_seconds == pytest.approx(50, rel=0.02)

@@ -13,7 +13,10 @@ from servicepool.client.chores import Chores
 from servicepool.client.door import FAILOVER, Retries
 from servicepool.kube.api import ApiError, KubeApi
 
-NO_OPERATOR = "no operator answers; see `kubectl -n servicepool-system get pods`"
+NO_OPERATOR = (
+    "no operator answers; see `kubectl -n servicepool-system get pods`, "
+    "and whether the namespace's label servicepool.io/shard names one that runs"
+)
 _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
 _BY_STATUS: dict[int, type[errors.ServicePoolError]] = {
     400: errors.InvalidRequest,

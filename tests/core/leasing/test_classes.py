@@ -271,6 +271,28 @@ def test_licences_are_counted_across_pools():
     assert stage.status(kinds.COUNTED_RESOURCE, "solver", "").used == 4
 
 
+def test_an_older_revision_is_no_way_around_a_new_licence():
+    stage = Stage(9)
+    stage.pool(idle=0)
+    stage.run(1)
+    stage.release(stage.lease().id)
+    stage.pool(idle=0, consumes={"solver": 1})
+    for name in "abc":
+        stage.claim(name)
+    stage.run(20)
+    stage.count("solver", 1)
+    stage.run(60)
+    assert sorted(stage.status(kinds.CLAIM, name).phase for name in "abc") == ["Bound", "Pending", "Pending"]
+
+
+def test_a_pool_is_ready_while_one_of_its_classes_is_served():
+    stage = cluster(4, bronze={"share": {"limit": "10%"}}, gold_idle=1)
+    stage.claim("waiting", qosClass="bronze")
+    stage.run(20)
+    assert condition(stage.status(kinds.CLAIM, "waiting")).reason == "AtShareLimit"
+    assert condition(stage.status(kinds.POOL, "pool")).status == "True"
+
+
 def test_a_class_admits_only_the_namespaces_and_sizes_that_it_names():
     stage = cluster(4, gold={"namespaceSelector": {"matchLabels": {"tier": "gold"}}}, gold_idle=1)
     assert stage.result(stage.acquire(qosClass="gold")).status == 403 and not stage.instances

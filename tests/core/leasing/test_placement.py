@@ -142,6 +142,15 @@ def test_reports_teach_the_pool_how_many_members_will_do():
     assert len(stage.broker.record((NAMESPACE, "pool"))[1].runs) == 1
 
 
+def test_one_absurd_report_gets_no_request_refused():
+    stage = staged(*[("a", 1)] * 8, slots=4)
+    sized_pool(stage)
+    first = stage.lease(qosClass="gold", work=30)
+    stage.tell(events.Report("ticket", NAMESPACE, first.id, Run(work=30, seconds=25_000)))
+    stage.run(1)
+    assert len(stage.lease(qosClass="gold", work=30).endpoint.members) == 6
+
+
 def test_a_range_grows_only_within_its_class_share():
     stage = staged(*[("a", 1)] * 10)
     stage.qos("small", share={"limit": "50%"})

@@ -51,4 +51,5 @@ def test_one_run_is_put_down_to_compute_however_wrong_the_first_guess(declared):
 def test_a_declared_profile_stands_unless_the_pool_asks_to_learn():
     spec, runs = Performance(profile={"overhead": 7}), [run(Random(seed)) for seed in range(20)]
     assert Experience(spec, runs).costs == Costs(overhead=7)
+    assert Experience(spec.but(learn=True), runs[:2]).costs == Costs(overhead=7)
     assert error(Experience(spec.but(learn=True), runs).costs, Random(99)) < 0.05

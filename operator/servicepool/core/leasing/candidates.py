@@ -7,6 +7,7 @@ from servicepool.api.placement import Candidate, CandidateMember, Explanation, L
 from servicepool.api.record import Recipe
 from servicepool.core.leasing import placing, timing, vacancies, waiting
 from servicepool.core.leasing.entities import Shape
+from servicepool.core.leasing.explain import limit_reached
 from servicepool.core.leasing.world import World
 from servicepool.core.placement.eligibility import exclusion
 from servicepool.core.placement.matching import Matching
@@ -51,6 +52,8 @@ def explain(world: World, shape: Shape, work: float | None) -> Steps[Explanation
         verdict = (
             f"A new instance would have {len(chosen)} members{'' if vacant else ', in place of spares'}."
         )
+    if limit := limit_reached(world, shape, recipe, world.ledger.firm):
+        verdict += f" None can start now. {limit.message}"
     candidates = [
         _candidate(
             look, members, work if model.knows else None, members is chosen and isinstance(sized, Shape)

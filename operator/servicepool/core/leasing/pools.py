@@ -185,11 +185,13 @@ def _readiness(pool: Pool, tally: Tally) -> Condition:
         return condition("Ready", False, trouble.reason, f"{trouble.message}{meanwhile}")
     if shapes and shapes[0].barred and all(shape.barred for shape in shapes):
         return condition("Ready", False, *shapes[0].barred)
+    serves = any(shape.instances["idle"] or shape.instances["leased"] for shape in shapes)
     for shape in shapes:
         if shape.recipe is None:
             return condition("Ready", False, "Checking", "Its template is being checked.")
         in_use = any(shape.instances[standing] for standing in ("idle", "leased")) or tally.reserved
-        if not in_use and (shape.limited or shape.queued) and not (shape.spares or shape.instances["held"]):
+        stuck = (shape.limited or shape.queued) and not (shape.spares or shape.instances["held"])
+        if stuck and not (serves or tally.reserved):
             return condition(
                 "Ready", False, *(shape.limited or (shape.shortage and shape.shortage[1]) or _WARMING)
             )

@@ -40,7 +40,9 @@ def review(world: World, waiter: Waiter) -> None:
     if waiter.promise is None:
         waiter.promise = None if start is None else (start, start + shape.lead)
     elif start is None or start + shape.expected_warmup > waiter.promise[1]:
-        waiter.at_risk = "The nodes that its promise counted on are gone, or taken by other workloads."
+        waiter.at_risk = (
+            "Its promised room is gone: a node was lost or taken by other workloads, or a limit was lowered."
+        )
     else:
         promised = (
             min(waiter.promise[1], start + shape.lead) if start == waiter.preempted_for else waiter.promise[1]

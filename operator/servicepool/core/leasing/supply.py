@@ -1,5 +1,6 @@
 """Finds or starts an instance for a booking, and makes room for it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
@@ -66,8 +67,15 @@ def next_recipe(world: World, shape: Shape) -> Recipe | None:
     """What to start now, if anything. Until a new revision is ready, the last good one fills in."""
     if may_try(world, shape):
         return shape.recipe
-    superseded = shape.serving and (shape.recipe is None or shape.recipe.revision != shape.serving.revision)
-    return shape.serving if superseded and world.due(shape, shape.fallback_at) else None
+    old, new = shape.serving, shape.recipe
+    if old and new and (new.revision == old.revision or _consumes_more(new, old)):
+        return None
+    return old if old and world.due(shape, shape.fallback_at) else None
+
+
+def _consumes_more(new: Recipe, old: Recipe) -> bool:
+    """Then each instance of the old one would be a way around the count."""
+    return bool(Counter(new.blueprint.consumes) - Counter(old.blueprint.consumes))
 
 
 def back_off(world: World, instance: Instance, trouble: Trouble) -> None:

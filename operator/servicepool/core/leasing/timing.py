@@ -96,7 +96,7 @@ def shape_for_work(world: World, shape: Shape, work: float) -> Shape | Problem:
         if max(filter(None, warm), default=best) <= limit:
             return step
     best, step = min(times, key=lambda entry: entry[0])
-    if best <= limit:
+    if best <= limit or not shape.pool.experience.is_sure:
         return step
     members = step.usable.blueprint.members if step.usable else 0
     detail = (

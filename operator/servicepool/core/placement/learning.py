@@ -16,6 +16,7 @@ _Array = NDArray[np.float64]
 _DOUBT = np.array(Costs(1e-6, 1e-3, 4e-3, 2e-3, 1e-3, 8e-3, 4e-3))
 _OUTLIER = 0.15  # a run that is off by more than this has less say
 _ROUNDS = 6
+_QUORUM = 3  # the fewest runs among which an absurd one stands out
 
 
 class Experience:
@@ -29,6 +30,11 @@ class Experience:
         self._models: dict[str, Model] = {}
         self.refit()
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether a request may be refused on its word."""
+        return self.spec.profile is not None or len(self.runs) >= _QUORUM
+
     def model(self, recipe: Recipe) -> Model:
         if recipe.revision not in self._models:
             self._models[recipe.revision] = Model(recipe, self.spec, self.costs)
@@ -38,7 +44,7 @@ class Experience:
         self._models.clear()
         self.costs = Costs.of(self.spec.profile) if self.spec.profile else None
         self.status = PerformanceStatus(profile=self.spec.profile)
-        if self.runs and self.spec.learns:
+        if len(self.runs) >= (_QUORUM if self.spec.profile else 1) and self.spec.learns:
             self.costs, error = fit(self.runs, self.costs)
             self.status = PerformanceStatus(
                 profile=self.costs.profile(), runs=len(self.runs), error=round(100 * error, 1)
