@@ -23,7 +23,7 @@ from servicepool.api import kinds
 from tests.e2e.support.kube import Space, shell
 from tests.e2e.support.operator import Operator
 
-SLOTS_PER_NODE, BRONZE_SLOTS = 50, 3
+SLOTS_PER_NODE, BRONZE_SLOTS = 100, 6
 GOLD_RATE, GOLD_HOLD = 2.0, (1, 3)
 MODEST_RATE, BRONZE_HOLD = 0.5, (60, 120)
 _SERVER = (
@@ -123,6 +123,10 @@ async def measure(space: Space, operators: list[Operator], seconds: float) -> No
             connector=aiohttp.TCPConnector(ssl=tls, limit=0, keepalive_timeout=60),
         )
 
+    async def answer(http: aiohttp.ClientSession, path: str) -> str:
+        async with http.get(path) as response:
+            return await response.text()
+
     async def window(settle: float) -> tuple[float, float]:
         await asyncio.wait(tasks, timeout=settle, return_when=asyncio.FIRST_COMPLETED)
         start = time.monotonic()
@@ -140,11 +144,18 @@ async def measure(space: Space, operators: list[Operator], seconds: float) -> No
         gold = Caller(own, {"duration": "1m"}, GOLD_RATE, GOLD_HOLD)
         eager = Caller(first, flood, 10 * MODEST_RATE, BRONZE_HOLD)
         modest = Caller(second, flood, MODEST_RATE, BRONZE_HOLD)
+        # A new port forward takes far longer than a lease does.
+        await asyncio.gather(*(answer(own, "leases") for _ in range(8)))
         tasks = [asyncio.create_task(gold.run("gold"))]
         calm = gold.p99("no flood", *await window(45))
         tasks += [asyncio.create_task(modest.run("modest", 20)), asyncio.create_task(eager.run("eager", 20))]
         start, end = await window(BRONZE_HOLD[1])
         click.echo(f"Waiting at the end: {eager.waiting} eager, {modest.waiting} modest, {gold.waiting} gold")
+        for shape in space.get(kinds.POOL, "pool")["status"]["shapes"]:
+            counts = ", ".join(
+                f"{name} {shape.get(name)}" for name in ("leased", "idle", "warming", "warmup")
+            )
+            click.echo(f"{shape['qosClass']}: {counts}")
         for task in tasks:
             task.cancel()
         await asyncio.wait(tasks)
