@@ -44,7 +44,7 @@ def test_each_operator_keeps_to_its_own_and_a_namespace_moves_with_its_leases(
     with operator.client(east, token, replica=1) as api:  # any replica of any shard will do
         lease = checked(api.post(ACQUIRE))
         assert api.post(ACQUIRE).status_code == 429
-        east.until_pool(idle=3, leased=1)
+        east.until_pool(leased=1)
         written = west.until(kinds.QOS_CLASS, shared, lambda found: found.get("status", {}).get("idle") == 3)
         throughout(
             lambda: west.get(kinds.QOS_CLASS, shared)["status"]["leased"] == written["status"]["leased"] == 0,

@@ -169,6 +169,17 @@ def test_quotas_hold_for_holders_end_users_and_namespaces():
     assert stage.status(kinds.CLAIM, "two").phase == "Bound"
 
 
+def test_a_pool_at_its_quota_says_why_it_is_not_refilled():
+    stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 1}}, bronze_idle=2)
+    lease = stage.lease()
+    stage.run(10)
+    reach = {entry.type: entry for entry in stage.status(kinds.POOL, "pool").conditions}["ObjectiveReachable"]
+    assert reach.reason == "OverQuota"
+    stage.release(lease.id)
+    stage.run(10)
+    assert stage.status(kinds.POOL, "pool").idle == 2
+
+
 def test_reservations_count_against_the_quota_over_time():
     stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 3}})
     for name, count in (("large", 4), ("first", 3), ("second", 1)):

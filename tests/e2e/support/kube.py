@@ -11,6 +11,9 @@ from servicepool.api import kinds
 from servicepool.api.names import API_VERSION, INSTANCE_LABEL, PLACEHOLDER_LABEL, POOL_LABEL
 from servicepool.kube.config import connect
 
+# When httpx trims its pool, it can close a connection that another thread has just taken.
+FOR_THREADS = httpx.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=60)
+
 
 def eventually(probe, timeout=90, interval=0.1):
     """The probe's first true result. A failed assertion within it counts as false until the timeout."""
@@ -71,7 +74,7 @@ class Space:
         self.cluster, self.name = cluster, name
         connection = connect(cluster.kubeconfig)
         self.http = httpx.Client(
-            base_url=connection.server, verify=connection.tls, timeout=30, trust_env=False
+            base_url=connection.server, verify=connection.tls, timeout=30, limits=FOR_THREADS, trust_env=False
         )
 
     def __str__(self):

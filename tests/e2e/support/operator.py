@@ -9,7 +9,7 @@ from harness.local_operator import deployed_operator_stopped
 from harness.outsider import forwarded
 from servicepool.api import kinds, names
 from servicepool.client.background import entered
-from tests.e2e.support.kube import Space, eventually
+from tests.e2e.support.kube import FOR_THREADS, Space, eventually
 
 _PODS = f"app.kubernetes.io/name={names.OPERATOR_SERVICE}"
 
@@ -48,7 +48,7 @@ class Operator:
             verify=ssl.create_default_context(cadata=self.authority()),
             headers={"Authorization": f"Bearer {token}"} if token else {},
             timeout=120,
-            limits=httpx.Limits(max_connections=None),
+            limits=FOR_THREADS,
             trust_env=False,
         )
 

@@ -55,6 +55,8 @@ def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
         return mismatch
     if shape.refusal and min(shape.avoided.values(), default=-inf) > now:
         return shape.refusal
+    if limit := limit_reached(world, shape, recipe, world.ledger.firm):
+        return limit  # a spare takes no quota, but none is started that could not be leased
     demand = world.fleet.demand(recipe) + pinned(shape.limits_for(recipe))
     if world.ledger.seats(demand, now, now, shares.untouchable(world, shape)) is None:
         return Trouble(
