@@ -122,3 +122,4 @@ def test_each_node_starts_a_few_pods_at_a_time():
     stage.pool(idle=60)
     stage.run(25)
     assert max(most) == 8 and stage.phases() == {"Idle": 60}
+    assert stage.status(kinds.POOL, "pool").shapes[0].warmup == pytest.approx(stage.warmup, abs=0.2)

@@ -267,6 +267,7 @@ class Instance:
     recipe: Recipe | None = None
     roles: tuple[Role, ...] = ()
     """Set if placement chose its nodes as a group."""
+    in_line_since: float = 0.0
     launched_at: float | None = None
     """None if another leader launched it."""
     doubted_since: dict[str, float] = field(default_factory=dict)
