@@ -267,7 +267,8 @@ class Instance:
     recipe: Recipe | None = None
     roles: tuple[Role, ...] = ()
     """Set if placement chose its nodes as a group."""
-    in_line_since: float = 0.0
+    crowded: bool = False
+    """Whether it started on a node that had all the starts it can take."""
     launched_at: float | None = None
     """None if another leader launched it."""
     doubted_since: dict[str, float] = field(default_factory=dict)

@@ -203,6 +203,9 @@ def became_ready(world: World, instance: Instance) -> None:
     instance.doubted_since.clear()
     if instance.launched_at is not None and shape.sizer:
         seconds = world.now - instance.launched_at
+        if instance.crowded and shape.warmup:
+            # A longer warm-up would call for more spares, and they would only add to the crowd.
+            seconds = min(seconds, shape.warmup)
         shape.sizer.warmed(seconds)
         shape.warmup = shape.warmup or seconds
     if shape.recipe and shape.pool and shape.recipe.revision == instance.spec.revision:

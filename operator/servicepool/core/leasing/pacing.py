@@ -16,14 +16,15 @@ def busy_nodes(world: World) -> list[str]:
 def has_its_turn(world: World, instance: Instance) -> bool:
     """It joins the lines of all its nodes at once, so no two gangs can wait for each other."""
     if not instance.starting_on:
-        instance.starting_on, instance.in_line_since = frozenset(instance.nodes), world.now
+        instance.starting_on = frozenset(instance.nodes)
         for node in instance.starting_on:
-            world.starting.setdefault(node, {})[instance] = None
+            line = world.starting.setdefault(node, {})
+            line[instance] = None
+            if len(line) >= AT_ONCE:
+                for other in (instance, *islice(line, AT_ONCE)):
+                    other.crowded = True
     if turn := all(instance in islice(world.starting[node], AT_ONCE) for node in instance.starting_on):
         instance.turn_ends = world.now + _PATIENCE
-        if instance.launched_at is not None:
-            # Counted as warm-up, the wait would call for more spares, and they would lengthen it.
-            instance.launched_at += world.now - instance.in_line_since
     return turn
 
 
