@@ -9,6 +9,7 @@ RUN python -c "import tomllib; project = tomllib.load(open('pyproject.toml', 'rb
 print(*project['dependencies'], *project['optional-dependencies']['operator'], sep='\n')" >requirements.txt
 
 FROM requirements AS wheel
+COPY LICENSE ./
 COPY operator operator
 RUN touch README.md && /opt/build/bin/hatchling build --target wheel
 
