@@ -17,7 +17,13 @@ def _host_and_port(_context: click.Context, _option: click.Parameter, text: str)
     return found[1] or found[2], int(found[3])
 
 
-def _shard(_context: click.Context, _option: click.Parameter, text: str) -> str:
+def _namespaces(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> frozenset[str]:
+    if "" in texts:
+        raise click.BadParameter("must not be empty")
+    return frozenset(_label(context, option, text) for text in texts)
+
+
+def _label(_context: click.Context, _option: click.Parameter, text: str) -> str:
     if not re.fullmatch(r"([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?", text):
         raise click.BadParameter(f"{text!r} must be up to 63 small letters, digits and inner hyphens")
     return text
@@ -62,14 +68,24 @@ def crds() -> None:
     "--shard",
     default="",
     metavar="NAME",
-    callback=_shard,
+    callback=_label,
     help="Serve only what is labelled servicepool.io/shard=NAME.",
 )
-def operator(listen: tuple[str, int], gateway_address: str | None, shard: str) -> None:
+@click.option(
+    "--watch-namespace",
+    "namespaces",
+    multiple=True,
+    metavar="NAME",
+    callback=_namespaces,
+    help="Serve only this namespace. Repeat it for several.",
+)
+def operator(
+    listen: tuple[str, int], gateway_address: str | None, shard: str, namespaces: frozenset[str]
+) -> None:
     """Run the operator and its lease API, in a pod or anywhere with a kubeconfig."""
     from servicepool.controllers.main import run_operator
 
-    run_operator(_connection(), *listen, gateway_address, shard)
+    run_operator(_connection(), *listen, gateway_address, shard, namespaces)
 
 
 @click.command()

@@ -15,6 +15,7 @@ from servicepool.kube.api import ApiError, KubeApi
 
 NO_OPERATOR = (
     "no operator answers; see `kubectl -n servicepool-system get pods`, "
+    "whether it watches this namespace, "
     "and whether the namespace's label servicepool.io/shard names one that runs"
 )
 _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")

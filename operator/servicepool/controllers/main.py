@@ -25,8 +25,11 @@ log = logging.getLogger(__name__)
 
 
 class Replica:
-    def __init__(self, api: KubeApi, keys: Keys, gateway_address: str | None, shard: str) -> None:
+    def __init__(
+        self, api: KubeApi, keys: Keys, gateway_address: str | None, shard: str, namespaces: frozenset[str]
+    ) -> None:
         self._api, self._keys, self._gateway = api, keys, gateway_address
+        self.namespaces = namespaces
         self.election, self.tasks = Election(api, shard), Tasks()
         self._elections: dict[str | None, Election] = {None: self.election}
         self._runtime: Runtime | None = None
@@ -58,7 +61,7 @@ class Replica:
                     for number in (signal.SIGTERM, signal.SIGINT):  # kopf has just taken these over
                         asyncio.get_running_loop().add_signal_handler(number, main.cancel)
                 runtime = self._runtime = Runtime(
-                    self._api.connection, self._keys, term, watches, self._gateway
+                    self._api.connection, self._keys, term, watches, self._gateway, self.namespaces
                 )
                 holding, running = (
                     asyncio.create_task(self.election.hold(term)),
@@ -93,13 +96,18 @@ async def _check_installation(api: KubeApi) -> None:
 
 
 async def _operate(
-    connection: Connection, host: str, port: int, gateway_address: str | None, shard: str
+    connection: Connection,
+    host: str,
+    port: int,
+    gateway_address: str | None,
+    shard: str,
+    namespaces: frozenset[str],
 ) -> None:
     async with KubeApi(connection) as api:
         await _check_installation(api)
         keys = await Keys.open(api, create=True, gateway_url=gateway_address)
         gateway = keys.gateway_url if gateway_address or connection.in_pod else None
-        replica = Replica(api, keys, gateway, shard)
+        replica = Replica(api, keys, gateway, shard, namespaces)
         loopback = serving.is_loopback(host)
         app = lease_api(replica, api, keys, loopback=loopback)
         async with serving.serve(app, host, port, keys, max_line_size=_LINE, max_field_size=_LINE) as port:
@@ -118,6 +126,11 @@ async def _operate(
 
 
 def run_operator(
-    connection: Connection, host: str, port: int, gateway_address: str | None, shard: str
+    connection: Connection,
+    host: str,
+    port: int,
+    gateway_address: str | None,
+    shard: str,
+    namespaces: frozenset[str],
 ) -> None:
-    serving.run(lambda: _operate(connection, host, port, gateway_address, shard))
+    serving.run(lambda: _operate(connection, host, port, gateway_address, shard, namespaces))

@@ -45,7 +45,13 @@ log = logging.getLogger(__name__)
 
 class Runtime:
     def __init__(
-        self, connection: Connection, keys: Keys, term: Term, watches: Watches, gateway: str | None
+        self,
+        connection: Connection,
+        keys: Keys,
+        term: Term,
+        watches: Watches,
+        gateway: str | None,
+        namespaces: frozenset[str],
     ) -> None:
         self._term, self._watches = term, watches
         self._loop, self._tasks = asyncio.get_running_loop(), Tasks()
@@ -55,7 +61,7 @@ class Runtime:
         self._reachable, self._checked_at = True, time.monotonic()
         self._stale: set[kinds.Kind] = set()
         self.broker = Broker(term.epoch, random.SystemRandom(), gateway)
-        self._shard = Shard(term.shard, on_redrawn=term.end)
+        self._shard = Shard(term.shard, namespaces, on_redrawn=term.end)
         self._mirror = Mirror(
             self._shard, lambda *seen: self._intake.seen(*seen), lambda *gone: self._intake.gone(*gone)
         )

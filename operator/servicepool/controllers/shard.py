@@ -11,12 +11,13 @@ def _label(obj: Json) -> str:
 
 
 class Shard:
-    def __init__(self, name: str, on_redrawn: Callable[[], None]) -> None:
+    def __init__(self, name: str, namespaces: frozenset[str], on_redrawn: Callable[[], None]) -> None:
         """The name is empty for the operator that has whatever is not labelled.
 
+        If any namespaces are given, it has no others.
         It is redrawn when a namespace with objects in it changes hands, which outdates all that was seen.
         """
-        self.name, self._on_redrawn = name, on_redrawn
+        self.name, self._namespaces, self._on_redrawn = name, namespaces, on_redrawn
         self._of_namespace: dict[str, str] = {}
         self._judged: set[str] = set()
 
@@ -25,6 +26,8 @@ class Shard:
 
     def owns(self, obj: Json) -> bool:
         if namespace := obj["metadata"].get("namespace"):
+            if self._namespaces and namespace not in self._namespaces:
+                return False
             self._judged.add(namespace)
             return self.of(namespace) == self.name
         return _label(obj) == self.name

@@ -52,6 +52,8 @@ def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> 
 
     def at_the_leader(call: Callable[[web.Request, Desk], Awaitable[web.StreamResponse]]) -> Handler:
         async def handler(request: web.Request) -> web.StreamResponse:
+            if replica.namespaces and request.match_info["namespace"] not in replica.namespaces:
+                raise ProblemError("Forbidden", "This namespace is not among the operator's watchNamespaces.")
             for _ in range(_HANDOVER_CHECKS):
                 desk = replica.desk
                 shard = desk.other_shard(request.match_info["namespace"]) if desk else None

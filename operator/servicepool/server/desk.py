@@ -23,6 +23,9 @@ class Desk(Protocol):
 
 
 class Replica(Protocol):
+    namespaces: frozenset[str]
+    """Those that are served; empty for all."""
+
     @property
     def desk(self) -> Desk | None:
         """None unless this replica leads."""
