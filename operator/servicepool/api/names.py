@@ -33,6 +33,8 @@ ACCEPTS_ANNOTATION = f"{GROUP}/accepts"
 SYSTEM_NAMESPACE = "servicepool-system"
 OPERATOR_SERVICE = "servicepool-operator"
 GATEWAY_SERVICE = "servicepool-gateway"
+PEER_HOST = "servicepool-peer"
+"""The name by which replicas and gateways ask for the certificate that the operator made itself."""
 KEYS_SECRET = "servicepool-keys"
 DISCOVERY_CONFIG_MAP = "servicepool-discovery"
 

@@ -6,6 +6,7 @@ import logging
 import aiohttp
 
 from servicepool.api.http import TOKEN_HEADER
+from servicepool.api.names import PEER_HOST
 from servicepool.gateway.lease import Lease
 from servicepool.kube.keys import Keys
 
@@ -41,7 +42,9 @@ class Heartbeats:
         url = f"{self._url}/v1/namespaces/{lease.grant.namespace}/leases/{lease.grant.lease_id}/renew"
         headers = {TOKEN_HEADER: lease.token, "Lease-Used": "true"}
         try:
-            async with self._session.post(url, headers=headers, ssl=self._keys.client_tls()) as response:
+            async with self._session.post(
+                url, headers=headers, ssl=self._keys.client_tls(), server_hostname=PEER_HOST
+            ) as response:
                 await response.read()
             failure = None if response.status in (200, 410) else f"HTTP {response.status}"
         except (aiohttp.ClientError, TimeoutError) as error:

@@ -25,7 +25,7 @@ def served_hosts(gateway: str) -> set[str]:
     suffixes = ["", *(f".{names.SYSTEM_NAMESPACE}{rest}" for rest in ("", ".svc", ".svc.cluster.local"))]
     services = (names.OPERATOR_SERVICE, names.GATEWAY_SERVICE)
     hosts = {service + suffix for service in services for suffix in suffixes}
-    return hosts | {"localhost", "127.0.0.1", "::1", str(urlsplit(gateway).hostname)}
+    return hosts | {names.PEER_HOST, "localhost", "127.0.0.1", "::1", str(urlsplit(gateway).hostname)}
 
 
 async def publish(api: KubeApi, gateway: str, authorities: bytes) -> None:

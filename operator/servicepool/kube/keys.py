@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import os
 import ssl
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NoReturn, Self
 
 from servicepool.api import kinds, names, spelling
@@ -13,6 +15,7 @@ from servicepool.kube import certificates, discovery
 from servicepool.kube.api import ApiError, Json, KubeApi
 from servicepool.kube.config import ConfigError
 from servicepool.kube.keyring import ACTIVATION_DELAY, Keyring
+from servicepool.kube.own_certificate import DIRECTORY_VARIABLE, OwnCertificate
 
 ROTATE_ANNOTATION = f"{names.GROUP}/rotate"
 """On the Secret: each new value makes a new signing key and a new serving certificate."""
@@ -34,6 +37,10 @@ class Keys:
         self._trusted = b""
         self._server_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._pruned_at = time.time()
+        self._own_directory = os.environ.get(DIRECTORY_VARIABLE, "").strip()
+        self._own = OwnCertificate.read(Path(self._own_directory)) if self._own_directory else None
+        if self._own:
+            self._server_tls.sni_callback = self._choose_certificate
 
     @classmethod
     async def open(cls, api: KubeApi, *, create: bool, gateway_url: str | None = None) -> Self:
@@ -58,6 +65,18 @@ class Keys:
         """Always the same context, which presents the current certificate."""
         return self._server_tls
 
+    def _choose_certificate(
+        self, connection: ssl.SSLSocket | ssl.SSLObject, host: str | None, _context: object
+    ) -> None:
+        if self._own and host and self._own.covers(host):
+            connection.context = self._own.context
+
+    def _reread_own(self) -> None:
+        try:
+            self._own = OwnCertificate.read(Path(self._own_directory))
+        except ConfigError as error:
+            log.warning("keeping the certificate in hand: %s", error)
+
     def client_tls(self) -> ssl.SSLContext:
         """Trusts the current authorities and no others, so ask again for each request."""
         return self._client_tls
@@ -76,6 +95,8 @@ class Keys:
 
     async def refresh(self) -> None:
         """Every write is conditional, so of two operators one wins, and the other reads what it wrote."""
+        if self._own:
+            self._reread_own()
         if not self._create:
             path = kinds.SECRET.path(names.SYSTEM_NAMESPACE, names.KEYS_SECRET)
             self._adopt(await self._api.request("GET", path))
@@ -88,7 +109,8 @@ class Keys:
         if wanted != self._keyring:
             self._adopt(await self._api.replace(kinds.SECRET, secret | {"data": wanted.to_secret()}))
             log.info("rotated the keys in %s", _WHERE)
-        await discovery.publish(self._api, self.gateway_url, self._trusted)
+        authorities = self._trusted + (self._own.authority if self._own else b"")
+        await discovery.publish(self._api, self.gateway_url, authorities)
 
     def _adopt(self, secret: Json) -> None:
         if (data := secret.get("data", {})) == self._data:

@@ -14,7 +14,7 @@ from servicepool.server.desk import Replica
 _RELAYED = "Servicepool-Relayed"
 _ASKED = ("Authorization", "Accept", "Content-Type", "Lease-Used", KEY_HEADER, TOKEN_HEADER)
 _ANSWERED = ("Content-Type", "Cache-Control", "Location", "Retry-After", "WWW-Authenticate", TOKEN_HEADER)
-_SERVER_NAME = f"{names.OPERATOR_SERVICE}.{names.SYSTEM_NAMESPACE}.svc"
+_SERVER_NAME = names.PEER_HOST
 _LOOK_EVERY = 0.1
 
 
