@@ -679,6 +679,28 @@ spec:
                 - message: placement Staged requires stage
                   rule: self.placement != 'Staged' || has(self.stage)
                 description: 'A data set that members read: beside it, remotely, or from a copy that is staged first.'
+              sites:
+                properties:
+                  planner:
+                    default: EarliestFinish
+                    description: EarliestFinish weighs queue, speed and data. RoundRobin takes turns. Capped skips
+                      full sites.
+                    enum:
+                    - EarliestFinish
+                    - RoundRobin
+                    - Capped
+                    type: string
+                  maxLeases:
+                    description: The most leases at a time, by site. A site that is left out has no cap.
+                    maxProperties: 256
+                    type: object
+                    additionalProperties:
+                      maximum: 100000
+                      minimum: 0
+                      type: integer
+                type: object
+                description: 'Choose a site for each lease. `sites: {}` takes the earliest predicted finish, without
+                  caps.'
             required:
             - template
             type: object
@@ -769,6 +791,26 @@ spec:
                     warmup:
                       type: string
                       description: How long an instance takes to become ready, as measured.
+                    avoided:
+                      items:
+                        properties:
+                          kind:
+                            enum:
+                            - Node
+                            - Site
+                            type: string
+                          name:
+                            type: string
+                          until:
+                            format: date-time
+                            type: string
+                        required:
+                        - kind
+                        - name
+                        - until
+                        type: object
+                      type: array
+                      description: Nodes and sites at which its instances keep failing.
                   type: object
                 type: array
               performance:
@@ -840,6 +882,29 @@ spec:
                     description: Its mean error on those runs, as a percentage.
                 type: object
                 description: What the pool predicts with.
+              sites:
+                items:
+                  properties:
+                    name:
+                      description: Empty for the nodes without the site label.
+                      type: string
+                    nodes:
+                      description: How many of its nodes the pool can use.
+                      type: integer
+                    idle:
+                      type: integer
+                    leased:
+                      type: integer
+                    maxLeases:
+                      type: integer
+                  required:
+                  - name
+                  - nodes
+                  - idle
+                  - leased
+                  type: object
+                type: array
+                description: 'In a pool with `sites`: what it has at each.'
               conditions:
                 description: '`Ready` says how the object is doing, and what to do next.'
                 items:
@@ -1295,6 +1360,12 @@ spec:
                           type: string
                         node:
                           type: string
+                        site:
+                          type: string
+                          description: Its node's value of the pool's site label.
+                        image:
+                          type: string
+                          description: The image of its first container.
                         weight:
                           description: The member's share of the work.
                           type: number
@@ -1535,6 +1606,38 @@ spec:
                 description: The size of a run, in the pool's own unit. With a class's responseTime, it decides
                   the members.
                 minimum: 0
+              inputs:
+                items:
+                  properties:
+                    size:
+                      description: In bytes, such as 200Mi.
+                      minimum: 0
+                      pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    sites:
+                      description: The sites that have a replica. They need not have nodes.
+                      items:
+                        maxLength: 63
+                        pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                        type: string
+                      maxItems: 32
+                      type: array
+                  required:
+                  - size
+                  - sites
+                  type: object
+                maxItems: 64
+                type: array
+                description: What the run reads, and where it lies. A pool with `sites` weighs the time to fetch
+                  it.
+              avoid:
+                items:
+                  maxLength: 253
+                  pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                  type: string
+                maxItems: 64
+                type: array
+                description: Sites and nodes that the instance must not be at.
               onBehalfOf:
                 maxLength: 512
                 minLength: 1
@@ -1692,6 +1795,12 @@ spec:
                           type: string
                         node:
                           type: string
+                        site:
+                          type: string
+                          description: Its node's value of the pool's site label.
+                        image:
+                          type: string
+                          description: The image of its first container.
                         weight:
                           description: The member's share of the work.
                           type: number

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from servicepool.api.base import (
     Conditions,
@@ -19,6 +19,7 @@ from servicepool.api.base import (
 )
 from servicepool.api.instance import Endpoint, LeaseSummary
 from servicepool.api.placement import Work
+from servicepool.api.sites import Input, SiteOrNode
 
 ClaimPhase = Literal["Pending", "Bound", "Expired", "Lost", "Failed"]
 
@@ -40,6 +41,10 @@ class LeaseRequest(Model):
     """Passed to the pool's onLease hook."""
     work: Work | None = None
     """The size of a run, in the pool's own unit. With a class's responseTime, it decides the members."""
+    inputs: tuple[Input, ...] | None = Field(None, max_length=64)
+    """What the run reads, and where it lies. A pool with `sites` weighs the time to fetch it."""
+    avoid: tuple[SiteOrNode, ...] | None = Field(None, max_length=64)
+    """Sites and nodes that the instance must not be at."""
     on_behalf_of: Holder | None = None
     """The end user whose quota and turn it takes. It needs the verb `delegate` on serviceclaims."""
 

@@ -75,6 +75,10 @@ class Member(Model):
     """The pod's name."""
     ip: str
     node: str
+    site: str | None = None
+    """Its node's value of the pool's site label."""
+    image: str | None = None
+    """The image of its first container."""
     weight: float
     """The member's share of the work."""
     data: DataPlacement | None = None

@@ -25,6 +25,7 @@ from servicepool.api.placement import (
     bounds,
 )
 from servicepool.api.qos import Objective
+from servicepool.api.sites import Avoided, Sites, SiteStatus
 from servicepool.api.spelling import QUANTITY_PATTERN
 
 MAX_INSTANCES = 100_000
@@ -259,6 +260,8 @@ class PoolSpec(Makeup):
     """How long work takes. Groups are ranked by it, unless placement.rank is set."""
     data: DataSet | None = None
     """A data set that members read: beside it, remotely, or from a copy that is staged first."""
+    sites: Sites | None = None
+    """Choose a site for each lease. `sites: {}` takes the earliest predicted finish, without caps."""
 
     def ladder(self, entry: PoolClass) -> list[int]:
         """The sizes that a class with a responseTime keeps warm. Empty for any other."""
@@ -317,6 +320,8 @@ class ShapeStatus(Tally):
     """The percentage of recent requests that were served within the objective's wait."""
     warmup: Duration | None = None
     """How long an instance takes to become ready, as measured."""
+    avoided: tuple[Avoided, ...] | None = None
+    """Nodes and sites at which its instances keep failing."""
 
 
 class PoolStatus(Tally):
@@ -324,4 +329,6 @@ class PoolStatus(Tally):
     """The same for each class, with its sizing."""
     performance: PerformanceStatus | None = None
     """What the pool predicts with."""
+    sites: tuple[SiteStatus, ...] | None = None
+    """In a pool with `sites`: what it has at each."""
     conditions: Conditions = ()

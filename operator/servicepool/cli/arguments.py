@@ -54,6 +54,20 @@ def _parameters(_context: click.Context, _option: click.Parameter, texts: tuple[
     return {key: _json_or_text(value) for key, value in _pairs(texts).items()} or None
 
 
+def _inputs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
+    inputs = []
+    for text in texts:
+        size, at, sites = text.partition("@")
+        if not at:
+            raise click.BadParameter("must be SIZE@SITE,SITE, such as 2Gi@east,west")
+        inputs.append({"size": size.strip(), "sites": _names((sites,))})
+    return inputs or None
+
+
+def _names(texts: tuple[str, ...]) -> list[str]:
+    return [name for text in texts for part in text.split(",") if (name := part.strip())]
+
+
 def _json_or_text(text: str) -> object:
     """A number counts only if it reads back as typed, so that the version 3.10 does not become 3.1."""
     try:
@@ -101,6 +115,21 @@ _REQUEST_OPTIONS = (
     label_option,
     parameter_option,
     work_option,
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="SIZE@SITE,...",
+        callback=_inputs,
+        help="Something that the run reads, and the sites that have it.",
+    ),
+    click.option(
+        "--avoid",
+        multiple=True,
+        metavar="SITE|NODE",
+        callback=lambda _context, _option, texts: _names(texts) or None,
+        help="Where the instance must not be.",
+    ),
 )
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Self, TypedDict, Unpack
 
@@ -52,6 +52,10 @@ class LeaseOptions(KeepOptions, total=False):
     parameters: Mapping[str, Any] | None
     work: float | None
     """The size of a run, in the pool's own unit."""
+    inputs: Sequence[Mapping[str, Any]] | None
+    """What the run reads: each has a `size`, and the `sites` that have a replica."""
+    avoid: Sequence[str] | None
+    """Sites and nodes that the instance must not be at."""
     on_behalf_of: str | None
     """An end user, for quotas. It needs the verb `delegate`."""
     on_wait: OnWait | None

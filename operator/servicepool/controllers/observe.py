@@ -90,6 +90,7 @@ def pod_of(pod: Json) -> Pod:
         owner_key=(metadata["namespace"], instance),
         name=metadata["name"],
         rank=int(rank),
+        image=spec["containers"][0].get("image"),
         pinned_to=metadata.get("annotations", {}).get(names.PINNED_ANNOTATION),
         weight=_weight(metadata.get("annotations", {}).get(names.WEIGHT_ANNOTATION)),
         data=_DATA_PLACEMENTS.get(metadata.get("annotations", {}).get(names.DATA_ANNOTATION)),

@@ -54,6 +54,7 @@ class Pod:
     owner_key: Key = ("", "")
     name: str = ""
     rank: int = 0
+    image: str | None = None
     pinned_to: str | None = None
     weight: float | None = None
     data: DataPlacement | None = None

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from servicepool.api import kinds
 from servicepool.api.http import Problem
+from servicepool.api.placement import ZONE_LABEL
 from servicepool.core import events
 from servicepool.core.effects import Held
 from tests.core.leasing.stage import NAMESPACE, RESET, Stage
@@ -18,6 +19,13 @@ names = st.sampled_from("abc")
 pools = st.sampled_from(["pool", "other"])
 durations = st.sampled_from([None, 20, 300])
 indexes = st.integers(0, 50)
+planners = st.none() | st.fixed_dictionaries(
+    {
+        "planner": st.sampled_from(["EarliestFinish", "RoundRobin", "Capped"]),
+        "maxLeases": st.dictionaries(st.sampled_from(["", "east"]), st.integers(0, 2)),
+    }
+)
+avoids = st.sampled_from([None, None, None, ["node0"], ["east"]])
 
 
 def pick(items, index):
@@ -26,10 +34,12 @@ def pick(items, index):
 
 
 class Broker(RuleBasedStateMachine):
-    @initialize(slots=st.lists(st.integers(1, 3), min_size=1, max_size=3), reuse=st.booleans())
-    def begin(self, slots, reuse):
+    @initialize(
+        slots=st.lists(st.integers(1, 3), min_size=1, max_size=3), reuse=st.booleans(), sites=planners
+    )
+    def begin(self, slots, reuse, sites):
         self.stage, self.callers, self.kept = Stage(*slots), {}, {}
-        self.apply_pool("pool", "good", 2, 4, 1, reuse, None)
+        self.apply_pool("pool", "good", 2, 4, 1, reuse, None, sites=sites)
         self.apply_pool("other", "good", 0, 2, 2, False, "/lease")
         self.stage.run(10)
 
@@ -42,8 +52,9 @@ class Broker(RuleBasedStateMachine):
         reuse=st.booleans(),
         hook=st.sampled_from([None, "/lease", "/fail"]),
         placed=st.sampled_from([None, None, "ranked", "required", "sized"]),
+        sites=planners,
     )
-    def apply_pool(self, name, image, idle, most, members, reuse, hook, placed=None):
+    def apply_pool(self, name, image, idle, most, members, reuse, hook, placed=None, sites=None):
         classes = [
             {
                 "name": "gold" if name == "pool" else "bronze",
@@ -63,6 +74,7 @@ class Broker(RuleBasedStateMachine):
             hooks=hooks,
             recycle=recycle,
             classes=classes,
+            sites=sites,
             consumes={"licence": 1} if image == "better" else None,
         )
 
@@ -72,9 +84,12 @@ class Broker(RuleBasedStateMachine):
         duration=durations,
         reservation=st.sampled_from([None, None, "a"]),
         work=st.sampled_from([None, 15, 25]),
+        avoid=avoids,
     )
-    def acquire(self, pool, key, duration, reservation, work):
-        ticket = self.stage.acquire(pool, key=key, duration=duration, reservation=reservation, work=work)
+    def acquire(self, pool, key, duration, reservation, work, avoid):
+        ticket = self.stage.acquire(
+            pool, key=key, duration=duration, reservation=reservation, work=work, avoid=avoid
+        )
         self.callers[ticket] = f"key-holder-{key}" if key else f"once{ticket}"
 
     @rule(
@@ -154,7 +169,10 @@ class Broker(RuleBasedStateMachine):
     @rule(index=st.integers(0, 2), state=st.sampled_from(["fine", "cordoned", "unready", "gone"]))
     def change_node(self, index, state):
         if state != "gone":
-            self.stage.set_node(f"node{index}", 3, ready=state != "unready", cordoned=state == "cordoned")
+            labels = {ZONE_LABEL: "east"} if index else {}
+            self.stage.set_node(
+                f"node{index}", 3, labels=labels, ready=state != "unready", cordoned=state == "cordoned"
+            )
         elif f"node{index}" in self.stage.nodes:
             self.stage.remove_node(f"node{index}")
 

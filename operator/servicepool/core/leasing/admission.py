@@ -4,7 +4,7 @@ from servicepool.api.claim import LeaseRequest
 from servicepool.api.http import Problem, problem
 from servicepool.api.spelling import format_duration
 from servicepool.core.facts import Key
-from servicepool.core.leasing import grants, timing, waiting
+from servicepool.core.leasing import avoidance, grants, timing, waiting
 from servicepool.core.leasing.entities import Reservation, Shape, Waiter
 from servicepool.core.leasing.world import World
 
@@ -33,6 +33,8 @@ def destination(
     """NotFound if what the request names may yet be created, and any other problem if it cannot be served."""
     reservation = None
     if request.reservation:
+        if request.avoid:
+            return problem("Refused", "A reservation has its nodes already. Leave out avoid.", field="avoid")
         reservation = world.reservations.get((pool[0], request.reservation))
         if reservation is None:
             return problem("NotFound", f"There is no Reservation {request.reservation}.", field="reservation")
@@ -80,8 +82,13 @@ def admit(world: World, waiter: Waiter) -> None:
     if shape.sizer and not waiter.reservation and waiter.arrived == world.now:
         shape.sizer.arrived(world.now)
         waiter.counted, shape.unsaved_since = True, shape.unsaved_since or world.now
-    if waiter.reservation or shape.queued or not grants.grant_idle(world, waiter):
+    if waiter.reservation or shape.queued or shape.sites or not _grant_at_once(world, waiter):
         waiting.enqueue(world, waiter)
+
+
+def _grant_at_once(world: World, waiter: Waiter) -> bool:
+    with avoidance.confined(waiter.shape, avoidance.closed_to(world, waiter, None)):
+        return grants.grant_idle(world, waiter)
 
 
 def turn_away(world: World, shape: Shape, why: Problem) -> None:

@@ -3,6 +3,7 @@
 from servicepool.api.http import Lease, Problem, problem
 from servicepool.api.instance import Endpoint, LeaseSummary, Member, ReferenceParameters
 from servicepool.api.names import instance_of
+from servicepool.api.placement import ZONE_LABEL
 from servicepool.api.tokens import Grant
 from servicepool.core.effects import Held
 from servicepool.core.leasing.entities import Instance
@@ -19,6 +20,8 @@ def endpoint_of(world: World, instance: Instance) -> Endpoint:
         scheme = next((scheme for scheme in _SCHEMES if port_name.startswith(scheme)), "http")
         address = f"{scheme}://{leader.name}.{instance.spec.pool or name}.{namespace}.svc:{port}"
     gateway = world.gateway_address if pool else None
+    placement = pool.spec.placement if pool and pool.spec else instance.spec.placement
+    site_label = (placement and placement.site_label) or ZONE_LABEL
     return Endpoint(
         address=address,
         gateway_address=f"{gateway}/instances/{name}/" if gateway else None,
@@ -30,6 +33,8 @@ def endpoint_of(world: World, instance: Instance) -> Endpoint:
                 name=pod.name,
                 ip=pod.ip or "",
                 node=pod.node or "",
+                site=node.labels.get(site_label) if (node := world.fleet.nodes.get(pod.node or "")) else None,
+                image=pod.image,
                 weight=pod.weight or 1 / len(instance.pods),
                 data=pod.data,
             )

@@ -14,6 +14,7 @@ from servicepool.api.pool import PoolSpec, shape_name
 from servicepool.api.qos import Objective, QoSClassSpec
 from servicepool.api.record import Recipe
 from servicepool.api.reservation import BookingRecord, ReservationSpec
+from servicepool.api.sites import Sites
 from servicepool.core.calendar import Demand, Resources
 from servicepool.core.events import Ticket
 from servicepool.core.facts import Key, Pod, Trouble
@@ -22,8 +23,11 @@ from servicepool.core.leasing.headroom import Headroom
 from servicepool.core.leasing.ledger import Footing
 from servicepool.core.leasing.lines import Lines, Tenant
 from servicepool.core.leasing.matcher import Matcher
+from servicepool.core.placement.atlas import Atlas
 from servicepool.core.placement.learning import Experience
 from servicepool.core.placement.mapper import Role
+from servicepool.core.placement.planners import Rotation, Trip
+from servicepool.core.placement.strikes import Strikes
 from servicepool.core.sizing import Plan, Sizer
 
 Standing = Literal["idle", "warming", "held", "leased", "leaving"]
@@ -68,6 +72,7 @@ class Pool:
     experience: Experience | None = None
     unfitted: bool = False
     """Whether runs have been reported since its profile was fitted."""
+    rotation: Rotation = field(default_factory=Rotation)
 
     @property
     def limit_node(self) -> str:
@@ -121,6 +126,18 @@ class Shape:
     """Nodes that the scheduler refused, and until when."""
     refusal: Trouble | None = None
     """What it said."""
+    strikes: Strikes = field(default_factory=Strikes)
+    closed: frozenset[str] = frozenset()
+    """Empty, except within `avoidance.confined`."""
+
+    atlas: tuple[object, Atlas] | None = None
+    """After what it was drawn from."""
+    paces: dict[bool, float] = field(default_factory=dict)
+    """How long leases are held at speed 1: for each unit of work (True), and without work (False)."""
+    popularity: dict[str, float] = field(default_factory=dict)
+    """Recent leases, by site."""
+    moved_at: float = -inf
+    """When a spare last changed sites."""
 
     plan: Plan | None = None
     planned_at: float = -inf
@@ -150,6 +167,10 @@ class Shape:
         return shape_name(self.qos_class, self.step)
 
     @property
+    def sites(self) -> Sites | None:
+        return self.pool.spec.sites if self.pool and self.pool.spec else None
+
+    @property
     def priority(self) -> int:
         return self.tier.spec.priority
 
@@ -160,6 +181,9 @@ class Shape:
     @property
     def spares(self) -> list[Instance]:
         return [*self.instances["idle"], *self.instances["warming"]]
+
+    def admits(self, instance: Instance) -> bool:
+        return not self.closed or self.closed.isdisjoint(instance.nodes)
 
     def growth(self, members: int) -> Resources:
         """What an instance takes beyond the fewest members of a range."""
@@ -215,6 +239,19 @@ class Hold:
     instance: Instance | None = None
 
 
+class Visit(NamedTuple):
+    """What was expected of a lease in a pool with sites."""
+
+    began: float
+    trip: Trip
+    speed: float
+    work: float | None
+
+    def running(self, seconds: float) -> float:
+        """What is left of them without the fetch, which may have been quicker than predicted."""
+        return max(seconds - self.trip.fetch, seconds / 10)
+
+
 class Ending(NamedTuple):
     reason: EndReason
     message: str
@@ -267,6 +304,8 @@ class Instance:
     recipe: Recipe | None = None
     roles: tuple[Role, ...] = ()
     """Set if placement chose its nodes as a group."""
+    kept_off: frozenset[str] = frozenset()
+    """Where the scheduler must not put it, if it is not pinned."""
     crowded: bool = False
     """Whether it started on a node that had all the starts it can take."""
     launched_at: float | None = None
@@ -283,6 +322,7 @@ class Instance:
     grantee: Waiter | None = None
     """From the decision to grant until the answer."""
     tenure: Tenure | None = None
+    visit: Visit | None = None
     reset: Literal["unknown", "due", "called", "done"] = "unknown"
     reset_since: float = 0.0
 
@@ -332,6 +372,10 @@ class Waiter:
     """How many later requests have started since it became the oldest."""
     offer_after: float = 0.0
     at_risk: str | None = None
+    site: str | None = None
+    """In a pool with sites: where it is seated, is promised a start, or has its turn."""
+    fetches: dict[str, float] = field(default_factory=dict)
+    """By site, the seconds that its inputs take."""
 
     @property
     def tenant(self) -> Tenant:

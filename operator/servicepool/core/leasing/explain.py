@@ -6,7 +6,7 @@ from servicepool.api.record import Recipe
 from servicepool.api.spelling import format_time
 from servicepool.core.calendar import Calendar
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import placing, shares
+from servicepool.core.leasing import avoidance, placing, shares, sites
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.ledger import horizon, pinned
 from servicepool.core.leasing.world import World
@@ -34,9 +34,12 @@ def wait(world: World, waiter: Waiter) -> Trouble:
         return Trouble(
             "Preempting", f"Preempted leases make room for it by {format_time(waiter.preempted_for)}."
         )
+    if hindrance := sites.hindrance(world, waiter):
+        return hindrance
     if shape.shortage is None or shape.shortage[0] < world.now - _FRESH:
         shape.shortage = world.now, shortage(world, shape, world.ledger.firm)
-    return shape.shortage[1]
+    why = shape.shortage[1]
+    return (sites.awaits_site(waiter) if why.reason == "CapacityPromised" else None) or why
 
 
 def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
@@ -57,6 +60,9 @@ def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
         return shape.refusal
     if limit := limit_reached(world, shape, recipe, world.ledger.firm):
         return limit  # a spare takes no quota, but none is started that could not be leased
+    failing = avoidance.failing(world, shape)
+    if failing and calendar.fit(world.fleet.demand(recipe, failing), now, now) is None:
+        return avoidance.hindrance(world, shape)
     demand = world.fleet.demand(recipe) + pinned(shape.limits_for(recipe))
     if world.ledger.seats(demand, now, now, shares.untouchable(world, shape)) is None:
         return Trouble(

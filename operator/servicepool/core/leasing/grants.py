@@ -6,7 +6,7 @@ from servicepool.api.http import problem
 from servicepool.api.instance import LeaseRecord
 from servicepool.api.spelling import format_time
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, health, hooks, inventory, quotas, timing, waiting
+from servicepool.core.leasing import endpoints, health, hooks, inventory, openings, quotas, timing, waiting
 from servicepool.core.leasing.entities import Ending, Instance, Waiter
 from servicepool.core.leasing.ledger import horizon, lifted
 from servicepool.core.leasing.world import World
@@ -26,7 +26,7 @@ def grant_idle(world: World, waiter: Waiter) -> bool:
     shortest, wanted = waiting.lengths(waiter)
     best, longest = None, 0.0
     with lifted(firm, [waiter, waiter.hold]):
-        for instance in islice(shape.instances["idle"], _CANDIDATES):
+        for instance in islice(filter(shape.admits, shape.instances["idle"]), _CANDIDATES):
             if inventory.is_ready(world, instance):
                 length = min(
                     wanted, horizon(firm, instance.load, world.now) - instance.termination - world.now
@@ -76,6 +76,8 @@ def grant(world: World, waiter: Waiter, instance: Instance, expires_at: float) -
         reusable=recycle.policy == "Reuse" and lease.sequence != recycle.max_uses,
         endpoint=endpoints.endpoint_of(world, instance),
     )
+    if pool.spec.sites:
+        openings.arrive(world, waiter, instance)
     world.granting.add(instance)
     inventory.book_lease(world, instance, expires_at)
     inventory.write(world, instance, leased, LEASED, urgent=True)

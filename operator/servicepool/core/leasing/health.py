@@ -25,6 +25,10 @@ def loss(instance: Instance, ranks: range) -> str | None:
     return None
 
 
+def lost_ranks(instance: Instance) -> list[int]:
+    return [rank for rank in range(instance.spec.members) if loss(instance, range(rank, rank + 1))]
+
+
 def fatal_loss(instance: Instance) -> str | None:
     members = {"AnyMember": instance.spec.members, "Leader": 1, "Never": 0}[instance.spec.failure_policy]
     return loss(instance, range(members))

@@ -7,6 +7,7 @@ from servicepool.api.names import GATEWAY_FRESHNESS
 from servicepool.core.effects import CreatePods, Delete
 from servicepool.core.facts import Trouble
 from servicepool.core.leasing import (
+    avoidance,
     endpoints,
     grants,
     health,
@@ -28,6 +29,7 @@ EPITAPH = 120.0
 _SCHEDULER_PATIENCE = 2.0  # its cache may still hold a pod that we have seen go
 _UNPINNED_PATIENCE = 120.0  # it may have volumes to provision
 _TROUBLE_PATIENCE = 60.0
+_NODE_PATIENCE = 5.0
 _AVOID_NODE = 30.0
 _FAULTS = frozenset({"StartFailed", "MemberFailed", "ResetFailed"})
 _QUICK_START = 2.0  # an instance that is ready this soon is spared a write to say that it is warming
@@ -128,7 +130,7 @@ def _planned(world: World, instance: Instance) -> None:
             preempting,
             placing.roles_of(world, instance),
             bool(instance.roles),
-            vacancies.refusing(world, instance.shape, instance.recipe),
+            vacancies.refusing(world, instance.shape, instance.recipe) | instance.kept_off,
         )
     )
 
@@ -141,6 +143,12 @@ def _warming(world: World, instance: Instance) -> None:
         return
     if shape.pool and _leave_cordoned_node(world, instance):
         return
+    if shape.pool and (lost := [pod.node for pod in pods if pod.node and not world.fleet.serves(pod.node)]):
+        if _doubted_for(world, instance, "node", _NODE_PATIENCE):
+            inventory.retire(world, instance, "NodeNotReady", f"Node {lost[0]} is not ready.")
+            return
+    else:
+        instance.doubted_since.pop("node", None)
     if all(pod.ready and pod.ip for pod in pods):
         incarnations = tuple(instance.pods[rank].incarnation for rank in range(len(pods)))
         status = instance.status.but(
@@ -168,6 +176,7 @@ def _warming(world: World, instance: Instance) -> None:
         ended = any(pod.finished for pod in pods)
         if ended or (shape.pool and _doubted_for(world, instance, "trouble", _TROUBLE_PATIENCE)):
             supply.back_off(world, instance, trouble)
+            avoidance.blame(world, instance, (pod.rank for pod in pods if pod.trouble))
             inventory.retire(world, instance, "StartFailed", trouble.message)
             return
     if instance.hold and isinstance(instance.hold.owner, Waiter) and supply.is_stalled(world, instance):
@@ -225,6 +234,7 @@ def _idle(world: World, instance: Instance) -> None:
                 world, instance, "MemberFailed", f"{loss} Delete the instance and create it again."
             )
     elif loss := health.loss(instance, range(instance.spec.members)):
+        avoidance.blame(world, instance, health.lost_ranks(instance))
         inventory.retire(world, instance, "MemberFailed", loss)
     elif _leave_cordoned_node(world, instance):
         pass
@@ -258,6 +268,7 @@ def _resetting(world: World, instance: Instance) -> None:
         # The leader that began this may yet call the hook, in the middle of a new lease.
         inventory.retire(world, instance, "ResetInterrupted", "Its reset was begun by another leader.")
     elif loss := health.loss(instance, range(instance.spec.members)):
+        avoidance.blame(world, instance, health.lost_ranks(instance))
         inventory.retire(world, instance, "MemberFailed", loss)
     elif instance.reset == "done":
         inventory.write(world, instance, instance.status.but(phase="Idle"), _IDLE, urgent=True)
@@ -271,6 +282,7 @@ def _resetting(world: World, instance: Instance) -> None:
 
 def reset_answered(world: World, instance: Instance, failure: str | None) -> None:
     if failure:
+        avoidance.blame(world, instance, [0])
         inventory.retire(world, instance, "ResetFailed", f"The reset hook failed: {failure}.")
     elif instance.reset == "called":
         instance.reset = "done"

@@ -20,6 +20,8 @@ class Outlook(NamedTuple):
     nodes: tuple[Node, ...]
     """The best group of the fewest members. Empty if none will do."""
     roles: tuple[Role, ...]
+    rejected: frozenset[str]
+    """The nodes that fail `filter`."""
 
 
 @dataclass(eq=False)

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import chain, islice
 from math import inf
 
-from servicepool.core.leasing import outlooks, placing, preemption, promises, quotas, shares, supply, waiting
+from servicepool.core.leasing import outlooks, placing, preemption, promises, quotas, shares, waiting
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.world import BATCH, World
 
@@ -99,7 +99,11 @@ def _promise(world: World, waiter: Waiter) -> Waiter:
 def _needs_promise(world: World, waiter: Waiter, next_up: list[Waiter]) -> bool:
     """A claim shows its promise. Without one, a stream of small requests would never leave a gang room."""
     recipe = waiter.shape.usable
-    if waiter.claim or (recipe and recipe.blueprint.members > 1):
+    is_gang = bool(recipe and recipe.blueprint.members > 1)
+    if waiter.shape.sites:  # a promise settles the site, which is best chosen late
+        if is_gang and waiter in next_up:
+            return True
+    elif waiter.claim or is_gang:
         return True
     return waiter.overtaken >= MOST_OVERTAKEN or (waiter in next_up and _has_stalled(world, waiter, PATIENCE))
 
@@ -149,7 +153,7 @@ def _promise_beside(world: World, waiter: Waiter, keeping_leases: list[Shape]) -
                 if booking := firm.booking(instance) or firm.booking(instance.hold):
                     pencil(instance.load, max(booking.end, world.now), inf)
         length = promises.booking_length(waiter, waiting.lengths(waiter)[1])
-        if firm.earliest(supply.demand_of(world, shape, shape.usable), world.now, length):
+        if firm.earliest(promises.demand_for(world, waiter, None), world.now, length):
             promises.submit(world, waiter)
             firm.booking(waiter)  # settles its seats while those are in the way
     return waiter.submitted

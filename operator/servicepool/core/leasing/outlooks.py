@@ -22,7 +22,10 @@ def demand(world: World, shape: Shape, recipe: Recipe) -> Demand:
     if matcher is None or (outlook := of(world, shape, matcher)) is None:
         return world.fleet.demand(recipe, closed)  # what an earlier leader promised keeps its time meanwhile
     if matcher.rules.require and outlook.nodes:
-        return vacancies.on_nodes(recipe, tuple(node.name for node in outlook.nodes))
+        nodes = tuple(node.name for node in outlook.nodes)
+        if shape.closed.isdisjoint(nodes):
+            return vacancies.on_nodes(recipe, nodes)
+        return world.fleet.demand(recipe, world.fleet.nodes.keys())  # no other group is known to do
     return world.fleet.demand(recipe, outlook.barred.union(closed) if closed else outlook.barred)
 
 
@@ -73,6 +76,7 @@ def _survey(world: World, shape: Shape, matcher: Matcher) -> Steps[None]:
         frozenset(room.nodes.keys() - {node.name for node in usable}),
         tuple(room.nodes[name] for name in best.nodes) if best else (),
         best.roles if best else (),
+        frozenset(matching.rejected),
     )
     if shape.pool:
         world.wake_those_wanting(shape.pool.key)

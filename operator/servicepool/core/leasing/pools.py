@@ -11,9 +11,20 @@ from servicepool.api.qos import DEFAULT_CLASS
 from servicepool.api.record import RecordSpec, ShapeRecord
 from servicepool.core.events import PoolSeen
 from servicepool.core.facts import Key, Trouble
-from servicepool.core.leasing import admission, classes, inventory, reservations, shares, supply, timing
+from servicepool.core.leasing import (
+    admission,
+    avoidance,
+    classes,
+    inventory,
+    reservations,
+    shares,
+    sites,
+    supply,
+    timing,
+)
 from servicepool.core.leasing.entities import Instance, Pool, Reservation, Shape
 from servicepool.core.leasing.world import World
+from servicepool.core.placement.strikes import Strikes
 from servicepool.core.sizing import Sizer
 
 
@@ -56,6 +67,7 @@ def seen(world: World, event: PoolSeen) -> None:
         recipe = event.recipes.get(name)
         if recipe != shape.recipe:
             shape.recipe, shape.trouble, shape.failures, shape.retry_at = recipe, None, 0, 0.0
+            shape.strikes = Strikes()
             if recipe and any(i.spec.revision == recipe.revision for i in _once_ready(shape)):
                 shape.serving = recipe
             if recipe and shape.serving and shape.serving.revision == recipe.revision:
@@ -151,7 +163,13 @@ def view(world: World, pool: Pool) -> PoolStatus:
     if pool.spec and (pool.spec.classes or any(shape.barred for shape in pool.shapes.values())):
         conditions.append(_classes(pool))
     performance = pool.experience.status if pool.experience else None
-    return PoolStatus(shapes=shapes, performance=performance, conditions=tuple(conditions), **totals)
+    return PoolStatus(
+        shapes=shapes,
+        performance=performance,
+        sites=sites.view(world, pool),
+        conditions=tuple(conditions),
+        **totals,
+    )
 
 
 def _shape_view(world: World, shape: Shape) -> ShapeStatus:
@@ -173,6 +191,7 @@ def _shape_view(world: World, shape: Shape) -> ShapeStatus:
         forecast=round(plan.forecast, 1) if plan else 0,
         attainment=round(100 * plan.attainment, 1) if plan and plan.attainment is not None else None,
         warmup=round(plan.warmup, 1) if plan and plan.warmup else None,
+        avoided=avoidance.view(world, shape) or None,
     )
 
 

@@ -9,7 +9,7 @@ from itertools import chain
 from math import inf
 
 from servicepool.api.instance import LeaseRecord
-from servicepool.core.leasing import promises, shares, supply, tenure, waiting
+from servicepool.core.leasing import promises, shares, sites, supply, tenure, waiting
 from servicepool.core.leasing.entities import Class, Instance, Shape, Waiter
 from servicepool.core.leasing.ledger import Footing, fewest_to_lift, footing_of, lifted
 from servicepool.core.leasing.world import World
@@ -28,7 +28,11 @@ def for_waiters(world: World, shape: Shape, first: list[Waiter]) -> Iterator[Wai
             return
         start = _gone_by(world, tiers)
         end = start + promises.booking_length(waiter, waiting.lengths(waiter)[0])
-        if not _clear(world, shape, tiers, partial(_seats, world, shape, start, end, waiter)):
+        places = (site for site, _ in sites.promisable(world, waiter))
+        if not any(
+            _clear(world, shape, tiers, partial(_seats, world, shape, start, end, waiter, site))
+            for site in places
+        ):
             return
         # The promise keeps what was freed from going back to the class that it was taken from.
         waiter.preempted_for = start
@@ -84,12 +88,19 @@ def _gone_by(world: World, tiers: list[Class]) -> float:
 
 
 def _seats(
-    world: World, shape: Shape, start: float, end: float, waiter: Waiter | None = None
+    world: World,
+    shape: Shape,
+    start: float,
+    end: float,
+    waiter: Waiter | None = None,
+    site: str | None = None,
 ) -> Footing | None:
     """For one instance, apart from any that the waiter has been promised."""
     if shape.usable is None:
         return None
-    demand = supply.demand_of(world, shape, shape.usable)
+    demand = (
+        promises.demand_for(world, waiter, site) if waiter else supply.demand_of(world, shape, shape.usable)
+    )
     with lifted(world.ledger.firm, [waiter]):
         seats = world.ledger.firm.fit(demand, start, end)
     return None if seats is None else footing_of(demand, seats)

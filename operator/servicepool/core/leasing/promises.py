@@ -3,11 +3,13 @@
 from bisect import bisect_left
 from math import ceil, inf
 
-from servicepool.core.calendar import Job
-from servicepool.core.leasing import supply, waiting
+from servicepool.core.calendar import Demand, Job
+from servicepool.core.leasing import avoidance, sites, supply, waiting
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.ledger import lifted
 from servicepool.core.leasing.world import World
+
+_ASK_AGAIN = 5.0
 
 
 def booking_length(waiter: Waiter, lease: float) -> float:
@@ -19,16 +21,38 @@ def submit(world: World, waiter: Waiter, start: float | None = None) -> None:
     shape, recipe = waiter.shape, waiter.shape.usable
     if recipe is None:
         return
-    job = Job(
-        waiter,
-        supply.demand_of(world, shape, recipe),
-        booking_length(waiter, waiting.lengths(waiter)[waiter.preempted_for < world.now]),
-        f"{shape.namespace}/{waiter.holder}",
-        shape.priority,
-    )
+    length = booking_length(waiter, waiting.lengths(waiter)[waiter.preempted_for < world.now])
+    if shape.sites and not _choose_site(world, waiter, length, soonest=bool(start or waiter.promise)):
+        world.ledger.backfill.withdraw(waiter)
+        shape.submitted.pop(waiter, None)
+        waiter.offer_after = world.now + _ASK_AGAIN
+        review(world, waiter)
+        return
+    demand = demand_for(world, waiter, waiter.site if shape.sites else None)
+    job = Job(waiter, demand, length, f"{shape.namespace}/{waiter.holder}", shape.priority)
     world.ledger.backfill.submit(job, world.now, start or (waiter.promise[0] if waiter.promise else None))
     shape.submitted[waiter] = None
     review(world, waiter)
+
+
+def demand_for(world: World, waiter: Waiter, site: str | None) -> Demand:
+    """A promise that has been made stands, though its nodes begin to fail."""
+    shape = waiter.shape
+    assert shape.usable
+    with avoidance.confined(shape, avoidance.closed_to(world, waiter, site, wary=not waiter.promise)):
+        return supply.demand_of(world, shape, shape.usable)
+
+
+def _choose_site(world: World, waiter: Waiter, length: float, *, soonest: bool) -> bool:
+    """The calendar knows nothing of caps, so a promise takes its place under one at once."""
+    firm, finishes = world.ledger.firm, {}
+    with lifted(firm, [waiter]):
+        for site, seconds in sites.promisable(world, waiter):
+            if found := firm.earliest(demand_for(world, waiter, site), world.now, length):
+                finishes[site] = found.start + (0 if soonest else seconds)
+    if finishes:
+        waiter.site = min(finishes, key=finishes.__getitem__)
+    return bool(finishes)
 
 
 def review(world: World, waiter: Waiter) -> None:
@@ -87,8 +111,10 @@ def estimate(world: World, waiter: Waiter) -> float | None:
         return None
     if waiter.submitted:
         start = world.ledger.backfill.estimated(waiter, now)
+    elif shape.sites and (opening := sites.first_opening(world, waiter)):
+        return max(opening, now + 1)
     else:
-        demand = supply.demand_of(world, shape, shape.usable)
+        demand = demand_for(world, waiter, None)
         found = world.ledger.firm.earliest(demand, now, booking_length(waiter, waiting.lengths(waiter)[0]))
         start = found.start if found else None
     return None if start is None else max(start, now) + shape.expected_warmup
@@ -99,7 +125,7 @@ def longest_now(world: World, waiter: Waiter) -> float | None:
     shape, now = waiter.shape, world.now
     if shape.usable is None:
         return None
-    demand, firm = supply.demand_of(world, shape, shape.usable), world.ledger.firm
+    demand, firm = demand_for(world, waiter, None), world.ledger.firm
     lengths = range(1, ceil(waiting.lengths(waiter)[1]))
     with lifted(firm, [waiter]):
         longest = bisect_left(

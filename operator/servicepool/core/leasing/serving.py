@@ -2,10 +2,12 @@
 
 import heapq
 from functools import partial
+from typing import NamedTuple
 
 from servicepool.api.http import problem
 from servicepool.api.spelling import format_time
 from servicepool.core.leasing import (
+    avoidance,
     explain,
     grants,
     inventory,
@@ -13,6 +15,7 @@ from servicepool.core.leasing import (
     promises,
     quotas,
     shares,
+    sites,
     stock,
     supply,
     vacancies,
@@ -28,9 +31,16 @@ _MATCHED_LOOKAHEAD = 4  # each try lists every node that has room
 _STEP = 10
 
 
+class _Turn(NamedTuple):
+    rank: object
+    order: int
+    waiter: Waiter
+    site: str | None
+
+
 def serve(world: World) -> None:
     """Starts the waiters that there is room for."""
-    passed: dict[Shape, set[Waiter]] = {shape: set() for shape in world.backlog}
+    passed: dict[Shape, sites.Refusals] = {shape: {} for shape in world.backlog}
     turns = [turn for shape in passed if (turn := _next_turn(world, shape, passed[shape]))]
     heapq.heapify(turns)
     started = 0
@@ -38,15 +48,15 @@ def serve(world: World) -> None:
         if started == _STEP:
             world.timers.set("serve", world.now)  # lets the event loop breathe
             return
-        waiter = heapq.heappop(turns)[-1]
+        *_, waiter, site = heapq.heappop(turns)
         shape = waiter.shape
         if not passed[shape] and not _has_any_room(world, shape):
             continue
         stock.refill_ahead_of(world, shape)
-        if _start(world, waiter):
+        if _start(world, waiter, site):
             started += 1
         elif _has_any_room(world, shape):
-            passed[shape].add(waiter)
+            passed[shape].setdefault(site, set()).add(waiter)
         else:
             continue
         if turn := _next_turn(world, shape, passed[shape]):
@@ -56,10 +66,12 @@ def serve(world: World) -> None:
         world.soon("offer")
 
 
-def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object, int, Waiter] | None:
-    most = _MATCHED_LOOKAHEAD if shape.matchers else _LOOKAHEAD
-    heads = shape.queued.heads(partial(quotas.standing, world, shape), min(len(passed) + 1, most))
-    waiter = next((head for head in heads if head not in passed), None)
+def _next_turn(world: World, shape: Shape, passed: sites.Refusals) -> _Turn | None:
+    if shape.sites:
+        choice = sites.next_up(world, shape, passed) if _has_any_room(world, shape) else None
+        waiter, site = choice or (None, None)
+    else:
+        waiter, site = _next_in_line(world, shape, passed.get(None, set())), None
     if waiter is None:
         return None
     rank = (
@@ -68,7 +80,13 @@ def _next_turn(world: World, shape: Shape, passed: set[Waiter]) -> tuple[object,
         quotas.standing(world, shape),
         quotas.standing(world, shape, waiter.tenant),
     )
-    return rank, waiter.order, waiter
+    return _Turn(rank, waiter.order, waiter, site)
+
+
+def _next_in_line(world: World, shape: Shape, passed: set[Waiter]) -> Waiter | None:
+    most = _MATCHED_LOOKAHEAD if shape.matchers else _LOOKAHEAD
+    heads = shape.queued.heads(partial(quotas.standing, world, shape), min(len(passed) + 1, most))
+    return next((head for head in heads if head not in passed), None)
 
 
 def _has_any_room(world: World, shape: Shape) -> bool:
@@ -82,12 +100,19 @@ def _has_any_room(world: World, shape: Shape) -> bool:
     return bool(world.ledger.seats(demand, world.now, world.now, shares.untouchable(world, shape)))
 
 
-def _start(world: World, waiter: Waiter) -> bool:
-    oldest = next(iter(waiter.shape.queued))
-    if started := _find_instance(world, waiter):
-        waiter.shape.started_at = world.now
-        oldest.overtaken += oldest is not waiter
-    return started
+def _start(world: World, waiter: Waiter, site: str | None, *, wary: bool = True) -> bool:
+    shape = waiter.shape
+    if site is not None and not sites.is_below_cap(world, waiter, site):
+        return False
+    oldest = next(iter(shape.queued))
+    with avoidance.confined(shape, avoidance.closed_to(world, waiter, site, wary=wary)):
+        if not _find_instance(world, waiter):
+            return False
+    shape.started_at, waiter.site = world.now, site
+    oldest.overtaken += oldest is not waiter
+    if site is not None:
+        sites.started(shape, site)
+    return True
 
 
 def _find_instance(world: World, waiter: Waiter) -> bool:
@@ -121,8 +146,11 @@ def _keep_promises(world: World) -> None:
             assert isinstance(waiter, Waiter)
             world.ledger.firm.release(waiter)
             del waiter.shape.submitted[waiter]
-            if _start(world, waiter):
+            site = waiter.site if waiter.shape.sites else None
+            if _start(world, waiter, site):
                 continue
+            if waiter.shape.strikes and _start(world, waiter, site, wary=False):
+                continue  # it was promised those nodes before they began to fail
             if placing.is_searching(waiter.shape):
                 promises.submit(world, waiter)  # it keeps its seats while its nodes are chosen
             elif waiter.promise and waiter.promise[0] > world.now:
@@ -136,8 +164,10 @@ def _keep_promises(world: World) -> None:
 def reconcile(world: World, waiter: Waiter) -> None:
     if waiter.instance or world.waiters.get(waiting.key_of(waiter)) is not waiter:
         return
-    if waiter.hold and _claim_seat(world, waiter, waiter.hold):
-        return
+    if waiter.hold:
+        with avoidance.confined(waiter.shape, _closed_to_seated(world, waiter)):
+            if _claim_seat(world, waiter, waiter.hold):
+                return
     if world.due(waiter, waiter.deadline):
         why = explain.wait(world, waiter)
         detail = f"No instance was ready within the timeout. {why.message}"
@@ -153,10 +183,17 @@ def reconcile(world: World, waiter: Waiter) -> None:
         world.touch(waiter.claim)
 
 
+def _closed_to_seated(world: World, waiter: Waiter) -> frozenset[str]:
+    site = waiter.site if waiter.shape.sites else None
+    return avoidance.closed_to(world, waiter, site, wary=not waiter.promise)
+
+
 def _claim_seat(world: World, waiter: Waiter, hold: Hold) -> bool:
     """Grants the seated waiter an instance, if one is ready for it."""
     shape, instance = waiter.shape, hold.instance
-    if instance and inventory.is_ready(world, instance):
+    if instance and not shape.admits(instance):
+        waiting.enqueue(world, waiter)  # its node has begun to fail, or the scheduler chose another
+    elif instance and inventory.is_ready(world, instance):
         if not _yield_to_first(world, waiter, hold, instance):
             shortest, wanted = waiting.lengths(waiter)
             with lifted(world.ledger.firm, [hold]):
@@ -168,7 +205,7 @@ def _claim_seat(world: World, waiter: Waiter, hold: Hold) -> bool:
                 waiting.enqueue(world, waiter)
     elif not grants.grant_idle(world, waiter) and instance is None:
         hold.end = max(hold.end, world.now + promises.booking_length(waiter, waiting.lengths(waiter)[0]))
-        if not supply.provide(world, hold):
+        if shape.sites or not supply.provide(world, hold):
             waiting.enqueue(world, waiter)
     if waiter.instance and shape.instances["idle"] and shape.seated:
         world.touch(next(iter(shape.seated)))
@@ -181,7 +218,9 @@ def _yield_to_first(world: World, waiter: Waiter, hold: Hold, ready: Instance) -
     theirs, firm = first.hold, world.ledger.firm
     if first is waiter or waiter.promise or theirs is None or (slower := theirs.instance) is None:
         return False
-    if slower.doubted_since or inventory.is_ready(world, slower):
+    if slower.doubted_since or inventory.is_ready(world, slower) or not waiter.shape.admits(slower):
+        return False
+    if not _closed_to_seated(world, first).isdisjoint(ready.nodes):
         return False
     with lifted(firm, [hold, theirs]):
         # Each is checked beside the other's new booking, since they may share nodes.

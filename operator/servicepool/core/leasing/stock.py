@@ -5,6 +5,7 @@ from servicepool.api.pool import MAX_INSTANCES, PoolSpec
 from servicepool.api.record import Recipe
 from servicepool.core.effects import ShowDemand
 from servicepool.core.leasing import (
+    avoidance,
     classes,
     explain,
     health,
@@ -12,6 +13,8 @@ from servicepool.core.leasing import (
     placing,
     promises,
     shares,
+    sites,
+    spreading,
     supply,
     targets,
     waiting,
@@ -36,6 +39,7 @@ def reconcile(world: World, shape: Shape) -> None:
     if pool.spec and shape.sizer:
         ceiling = targets.update(world, shape, pool.spec)
         _follow_demand(world, shape)
+        spreading.clear_misplaced(world, shape)
         unmet = _restock(world, shape, ceiling)
         if not placing.is_searching(shape):
             _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
@@ -121,7 +125,7 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
         inventory.retire(world, outdated.pop(), "Superseded", "The pool has a newer revision.")
 
     # 2. Cancel the youngest warming instance first: it has cost the least.
-    for spare in good[ceiling:]:
+    for spare in spreading.most_wanted_first(world, shape, good)[ceiling:] if len(good) > ceiling else ():
         inventory.retire(world, spare, "ScaledDown", "The pool has more spare instances than it needs.")
 
     # 3. A new revision is tried on one instance, beside those that serve.
@@ -154,6 +158,14 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
 
 
 def _launch_spare(world: World, shape: Shape, recipe: Recipe) -> bool:
+    for closed in spreading.confinements(world, shape):
+        with avoidance.confined(shape, closed):
+            if _launch_where_vacant(world, shape, recipe):
+                return True
+    return False
+
+
+def _launch_where_vacant(world: World, shape: Shape, recipe: Recipe) -> bool:
     # It would be evicted unused from seats that are promised sooner than this.
     until = world.now + shape.expected_warmup + waiting.SHORTEST_LEASE
     ledger, placed = world.ledger, supply.vacant_seats(world, shape, recipe, until)
@@ -186,10 +198,18 @@ def _unplaceable(world: World, shape: Shape, spec: PoolSpec, unmet: int) -> int:
         return expected
     if shape.usable and explain.limit_reached(world, shape, shape.usable, world.ledger.firm):
         return expected  # more nodes would not help
+    if shape.sites and (sites.is_all_capped(world, shape) or (not unmet and _has_vacant_seats(world, shape))):
+        return expected  # its requests wait by the pool's own choice
     existing = len(world.on_node.get(shape.pool.limit_node, ()))
     vacating = sum(1 for instance in shape.instances["leaving"] if instance.footing)
     wanted = max(unmet - vacating, 0) + len(shape.queued)
     return expected + max(min(wanted, spec.max_instances - existing), 0)
+
+
+def _has_vacant_seats(world: World, shape: Shape) -> bool:
+    return bool(
+        shape.usable and world.ledger.firm.fit(world.fleet.demand(shape.usable), world.now, world.now)
+    )
 
 
 def _show(world: World, shape: Shape, pool: Pool, instances: int) -> None:

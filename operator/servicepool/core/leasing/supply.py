@@ -128,7 +128,7 @@ def launch(world: World, shape: Shape, placed: placing.Placed, hold: Hold | None
         consumes=blueprint.consumes,
     )
     instance = Instance(key, shape, spec, launch="planned", recipe=recipe, launched_at=world.now, hold=hold)
-    instance.roles = roles
+    instance.roles, instance.kept_off = roles, shape.closed
     world.instances[key] = instance
     shape.trials[instance] = None
     inventory.classify(world, instance)
@@ -142,7 +142,8 @@ def provide(world: World, hold: Hold, *, promised: bool = True) -> bool:
     """Gives the hold a spare or a new instance, moving its booking there. A promise may evict any spare."""
     shape, firm = hold.shape, world.ledger.firm
     with lifted(firm, [hold]):
-        spare = next((i for i in _spares(world, shape) if horizon(firm, i.load, world.now) >= hold.end), None)
+        allowed = (each for each in spares(world, shape) if shape.admits(each))
+        spare = next((i for i in allowed if horizon(firm, i.load, world.now) >= hold.end), None)
         recipe = None if spare else next_recipe(world, shape)
         kept = () if promised else shares.untouchable(world, shape)
         placed = seats(world, shape, recipe, hold.end, kept) if recipe else None
@@ -153,7 +154,8 @@ def provide(world: World, hold: Hold, *, promised: bool = True) -> bool:
     return hold.instance is not None
 
 
-def _spares(world: World, shape: Shape) -> Iterator[Instance]:
+def spares(world: World, shape: Shape) -> Iterator[Instance]:
+    """Those that are worth waiting for, the soonest first."""
     yield from shape.instances["idle"]
     yield from (i for i in shape.instances["warming"] if i.status.phase == "Resetting")
     for instance in shape.instances["warming"]:

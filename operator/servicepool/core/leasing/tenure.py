@@ -6,7 +6,16 @@ from servicepool.api.names import MISSED_HEARTBEATS
 from servicepool.api.spelling import format_duration, format_time
 from servicepool.core.effects import Answer
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import endpoints, grants, health, inventory, quotas, silence
+from servicepool.core.leasing import (
+    avoidance,
+    endpoints,
+    grants,
+    health,
+    inventory,
+    openings,
+    quotas,
+    silence,
+)
 from servicepool.core.leasing.entities import Ending, Instance, Tenure
 from servicepool.core.leasing.ledger import horizon
 from servicepool.core.leasing.world import World
@@ -69,6 +78,10 @@ def _ended(world: World, instance: Instance, tenure: Tenure) -> None:
     if world.leases.get(key) is instance:
         del world.leases[key]
     world.ledger.firm.release(instance)
+    finished = ended.reason in ("Released", "Expired")
+    openings.leave(world, instance, finished=finished)
+    if finished:
+        avoidance.credit(world, instance)
     held = world.now - record.granted_at
     quotas.account(world, instance.shape, tenure.tenant, holding=-1, seconds=held)
     world.ledger.backfill.finished(f"{namespace}/{record.holder}", held)
@@ -117,6 +130,7 @@ def settle(world: World, instance: Instance, tenure: Tenure) -> None:
 
 def _reason_to_end(world: World, instance: Instance, tenure: Tenure, record: LeaseRecord) -> Ending | None:
     if loss := health.fatal_loss(instance):
+        avoidance.blame(world, instance, health.lost_ranks(instance))
         return Ending("MemberFailed", loss)
     if world.due(instance, record.expires_at):
         if record.preempted:

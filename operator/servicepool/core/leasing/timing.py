@@ -145,7 +145,8 @@ def _learn(world: World, instance: Instance, run: Run) -> None:
     if pool and pool.experience and pool.experience.spec.learns and (seated := _seated(world, instance)):
         model, nodes, _ = seated
         terms = model.terms(model.stations(nodes), _forecast(*seated), run.work)
-        pool.experience.runs.append(RunRecord(seconds=run.seconds, terms=terms))
+        seconds = instance.visit.running(run.seconds) if instance.visit else run.seconds
+        pool.experience.runs.append(RunRecord(seconds=max(seconds, 1e-6), terms=terms))
         pool.unfitted = True
         world.timers.set(pool, world.now + _REFIT_AFTER)
 

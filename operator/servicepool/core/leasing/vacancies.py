@@ -31,9 +31,9 @@ def refusing(world: World, shape: Shape, recipe: Recipe | None) -> frozenset[str
 
 
 def closed(world: World, shape: Shape, recipe: Recipe) -> Collection[str]:
-    """Those, and the ones that the scheduler has just refused."""
+    """Those, the ones that the scheduler has just refused, and those that the shape is confined from."""
     nodes = refusing(world, shape, recipe)
-    return nodes.union(shape.avoided) if shape.avoided else nodes
+    return nodes.union(shape.avoided, shape.closed) if shape.avoided or shape.closed else nodes
 
 
 def matcher_of(shape: Shape, recipe: Recipe) -> Matcher | None:

@@ -34,7 +34,8 @@ def enqueue(world: World, waiter: Waiter) -> None:
         world.touch(waiter.reservation)
     else:
         standing = quotas.standing(world, shape, tenant)
-        if shape.queued.add(waiter, tenant, lengths(waiter)[1], waiter.order, standing):
+        lane = lengths(waiter)[1], waiter.request.avoid or ()
+        if shape.queued.add(waiter, tenant, lane, waiter.order, standing) or shape.sites:
             world.touch("serve")
         world.backlog[shape] = None
     world.touch(waiter)
