@@ -1637,7 +1637,7 @@ spec:
                   type: string
                 maxItems: 64
                 type: array
-                description: Sites and nodes that the instance must not be at.
+                description: Sites and nodes to keep off, unless the pool has no others.
               onBehalfOf:
                 maxLength: 512
                 minLength: 1

@@ -239,3 +239,14 @@ def test_row_20_a_drain_moves_idle_instances_at_once_and_ends_with_the_last_leas
         space.kubectl(*drain, "--timeout=60s")
     finally:
         space.kubectl("uncordon", node)
+
+
+def test_a_node_autoscalers_taint_counts_as_a_drain(space, cluster, slots):
+    template = shell(resources={slots(1): 1}, tolerations=[{"operator": "Exists"}])
+    space.pool(template=template, idle=1)
+    space.until_pool(idle=1)
+    space.kubectl("taint", "node", cluster.workers[0], "karpenter.sh/disrupted:NoSchedule")
+    try:
+        space.until_pool(idle=0)
+    finally:
+        space.kubectl("taint", "node", cluster.workers[0], "karpenter.sh/disrupted-")

@@ -44,7 +44,7 @@ class LeaseRequest(Model):
     inputs: tuple[Input, ...] | None = Field(None, max_length=64)
     """What the run reads, and where it lies. A pool with `sites` weighs the time to fetch it."""
     avoid: tuple[SiteOrNode, ...] | None = Field(None, max_length=64)
-    """Sites and nodes that the instance must not be at."""
+    """Sites and nodes to keep off, unless the pool has no others."""
     on_behalf_of: Holder | None = None
     """The end user whose quota and turn it takes. It needs the verb `delegate` on serviceclaims."""
 

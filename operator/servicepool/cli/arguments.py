@@ -128,7 +128,7 @@ _REQUEST_OPTIONS = (
         multiple=True,
         metavar="SITE|NODE",
         callback=lambda _context, _option, texts: _names(texts) or None,
-        help="Where the instance must not be.",
+        help="Keep off it, unless the pool has no other.",
     ),
 )
 

@@ -55,7 +55,7 @@ class LeaseOptions(KeepOptions, total=False):
     inputs: Sequence[Mapping[str, Any]] | None
     """What the run reads: each has a `size`, and the `sites` that have a replica."""
     avoid: Sequence[str] | None
-    """Sites and nodes that the instance must not be at."""
+    """Sites and nodes to keep off, unless the pool has no others."""
     on_behalf_of: str | None
     """An end user, for quotas. It needs the verb `delegate`."""
     on_wait: OnWait | None

@@ -14,6 +14,8 @@ from servicepool.api.placement import DataPlacement
 from servicepool.core.facts import Node, Pod, Taint, Trouble
 
 _STARTING = frozenset({"ContainerCreating", "PodInitializing"})
+# Node autoscalers drain by these taints, and do not cordon.
+_DRAINING = frozenset({"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"})
 _DATA_PLACEMENTS: dict[str, DataPlacement] = {name: name for name in get_args(DataPlacement)}
 
 
@@ -58,7 +60,8 @@ def node_of(node: Json) -> Node:
         labels=node["metadata"].get("labels", {}),
         taints=tuple(Taint(t["key"], t.get("value", ""), t["effect"]) for t in spec.get("taints", ())),
         ready=_condition(status, "Ready").get("status") == "True",
-        cordoned=spec.get("unschedulable", False),
+        cordoned=spec.get("unschedulable", False)
+        or any(t["key"] in _DRAINING for t in spec.get("taints", ())),
         accepts=node["metadata"].get("annotations", {}).get(names.ACCEPTS_ANNOTATION),
     )
 

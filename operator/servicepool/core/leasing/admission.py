@@ -33,8 +33,6 @@ def destination(
     """NotFound if what the request names may yet be created, and any other problem if it cannot be served."""
     reservation = None
     if request.reservation:
-        if request.avoid:
-            return problem("Refused", "A reservation has its nodes already. Leave out avoid.", field="avoid")
         reservation = world.reservations.get((pool[0], request.reservation))
         if reservation is None:
             return problem("NotFound", f"There is no Reservation {request.reservation}.", field="reservation")

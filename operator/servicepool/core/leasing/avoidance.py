@@ -49,7 +49,7 @@ def closed_to(world: World, waiter: Waiter, site: str | None, *, wary: bool = Tr
     shape, avoid = waiter.shape, waiter.request.avoid
     if not (avoid or site is not None or shape.strikes) or (atlas := atlas_of(world, shape)) is None:
         return _NONE
-    closed = _NONE.union(avoid, *(atlas.nodes.get(name, ()) for name in avoid)) if avoid else _NONE
+    closed = atlas.avoiding(avoid) if avoid else _NONE
     if wary:
         closed |= failing(world, shape, closed)
     return closed if site is None else closed | outside(world, atlas, site)

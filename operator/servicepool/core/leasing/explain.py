@@ -34,8 +34,10 @@ def wait(world: World, waiter: Waiter) -> Trouble:
         return Trouble(
             "Preempting", f"Preempted leases make room for it by {format_time(waiter.preempted_for)}."
         )
-    if hindrance := sites.hindrance(world, waiter):
-        return hindrance
+    if sites.is_all_capped(world, shape, waiter):
+        return Trouble(
+            "AtSiteLimit", "Its sites have their sites.maxLeases. Raise one, or wait for a release."
+        )
     if shape.shortage is None or shape.shortage[0] < world.now - _FRESH:
         shape.shortage = world.now, shortage(world, shape, world.ledger.firm)
     why = shape.shortage[1]

@@ -122,7 +122,7 @@ def _seats(world: World, shape: Shape, atlas: Atlas, closed: frozenset[str]) -> 
         1,
         recipe.worker.resources,
         world.fleet.eligible(recipe.worker),
-        placement and placement.members_per_node,
+        placement.members_per_node if placement else None,
     )
     members: Counter[str] = Counter()
     for node, count in world.ledger.firm.room(member, world.now, world.now).items():

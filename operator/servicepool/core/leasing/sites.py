@@ -77,11 +77,11 @@ def _without_refusing(
     return kept
 
 
-def _open_to(waiter: Waiter, atlas: Atlas) -> Iterator[str]:
-    avoid = waiter.request.avoid
-    for site, nodes in atlas.nodes.items():
-        if not avoid or not (site in avoid or nodes.issubset(avoid)):
-            yield site
+def _open_to(waiter: Waiter, atlas: Atlas) -> list[str]:
+    if not waiter.request.avoid:
+        return list(atlas.nodes)
+    avoided = atlas.avoiding(waiter.request.avoid)
+    return [site for site, nodes in atlas.nodes.items() if not nodes <= avoided]
 
 
 def _in_turn(world: World, shape: Shape) -> Iterator[Waiter]:
@@ -124,7 +124,7 @@ def promisable(world: World, waiter: Waiter) -> list[tuple[str | None, float]]:
         return [(None, 0)]
     if (atlas := avoidance.atlas_of(world, shape)) is None:
         return []
-    names = list(_open_to(waiter, atlas))
+    names = _open_to(waiter, atlas)
     if shape.sites.planner == "RoundRobin" and waiter.site in names:
         names = [waiter.site]
     times = {name: sum(openings.trip(waiter, atlas, name)) for name in names}
@@ -142,31 +142,13 @@ def first_opening(world: World, waiter: Waiter) -> float | None:
     return min((offered[site][0].at for site in _open_to(waiter, atlas) if site in offered), default=None)
 
 
-def is_all_capped(world: World, shape: Shape) -> bool:
-    atlas = avoidance.atlas_of(world, shape) if shape.sites and shape.sites.max_leases else None
-    return bool(atlas and atlas.nodes and not _below_cap(world, shape, list(atlas.nodes)))
-
-
-def _below_cap(world: World, shape: Shape, names: list[str]) -> list[str]:
+def is_all_capped(world: World, shape: Shape, waiter: Waiter | None = None) -> bool:
+    """Whether every site is at its cap; or every one that is open to the waiter."""
     caps = shape.sites.max_leases if shape.sites else {}
-    holding = openings.taken(world, shape) if caps else {}
-    return [name for name in names if len(holding.get(name, ())) < caps.get(name, inf)]
-
-
-def hindrance(world: World, waiter: Waiter) -> Trouble | None:
-    """Why it waits, if the cause is its own choice of sites, or the pool's."""
-    shape = waiter.shape
-    atlas = avoidance.atlas_of(world, shape) if shape.sites or waiter.request.avoid else None
-    if atlas is None or not atlas.nodes:
-        return None
-    if not (names := list(_open_to(waiter, atlas))):
-        return Trouble("AllAvoided", "Its `avoid` names every node that the pool can use, or their sites.")
-    if not _below_cap(world, shape, names):
-        return Trouble(
-            "AtSiteLimit",
-            "Each site that is open to it has its sites.maxLeases. Raise one, or wait for a release.",
-        )
-    return None
+    if not caps or (atlas := avoidance.atlas_of(world, shape)) is None or not atlas.nodes:
+        return False
+    holding, names = openings.taken(world, shape), _open_to(waiter, atlas) if waiter else atlas.nodes
+    return all(len(holding.get(name, ())) >= caps.get(name, inf) for name in names)
 
 
 def awaits_site(waiter: Waiter) -> Trouble | None:

@@ -23,6 +23,12 @@ class Atlas:
             site: model.forecast(model.stations([node] * members)) for site, node in self._typical.items()
         }
 
+    def avoiding(self, names: Sequence[str]) -> frozenset[str]:
+        """The nodes of these names and at these sites. Sites are given up first, to leave some node."""
+        nodes = frozenset(name for name in names if name in self.site_of)
+        at_sites = nodes.union(*(self.nodes.get(name, ()) for name in names))
+        return next((each for each in (at_sites, nodes) if len(each) < len(self.site_of)), frozenset())
+
     def speed(self, site: str) -> float:
         return speed_of(self._typical[site])
 
