@@ -26,7 +26,7 @@ def acquire(pool: str, quiet: bool, **request: Any) -> None:
     summary = {
         "Lease": lease.id,
         "Instance": lease.instance,
-        "Site": lease.endpoint.members[0].site,
+        "Site": next((member.site for member in lease.endpoint.members), None),
         "Address": lease.endpoint.address,
         "Gateway": lease.endpoint.gateway_address,
         "Expires": when(lease.expires_at),

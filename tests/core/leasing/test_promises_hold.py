@@ -15,6 +15,7 @@ from servicepool.core import events
 from servicepool.core.effects import Held
 from tests.core.leasing.stage import NAMESPACE, RESET, Stage
 
+LABELS = [{ZONE_LABEL: "west"}, {ZONE_LABEL: "east"}, {}]
 names = st.sampled_from("abc")
 pools = st.sampled_from(["pool", "other"])
 durations = st.sampled_from([None, 20, 300])
@@ -22,7 +23,7 @@ indexes = st.integers(0, 50)
 planners = st.none() | st.fixed_dictionaries(
     {
         "planner": st.sampled_from(["EarliestFinish", "RoundRobin", "Capped"]),
-        "maxLeases": st.dictionaries(st.sampled_from(["", "east"]), st.integers(0, 2)),
+        "maxLeases": st.dictionaries(st.sampled_from(["east", "west"]), st.integers(0, 2)),
     }
 )
 avoids = st.sampled_from([None, None, None, ["node0"], ["east"]])
@@ -39,6 +40,8 @@ class Broker(RuleBasedStateMachine):
     )
     def begin(self, slots, reuse, sites):
         self.stage, self.callers, self.kept = Stage(*slots), {}, {}
+        for index, count in enumerate(slots):
+            self.stage.set_node(f"node{index}", count, labels=LABELS[index])
         self.apply_pool("pool", "good", 2, 4, 1, reuse, None, sites=sites)
         self.apply_pool("other", "good", 0, 2, 2, False, "/lease")
         self.stage.run(10)
@@ -169,9 +172,12 @@ class Broker(RuleBasedStateMachine):
     @rule(index=st.integers(0, 2), state=st.sampled_from(["fine", "cordoned", "unready", "gone"]))
     def change_node(self, index, state):
         if state != "gone":
-            labels = {ZONE_LABEL: "east"} if index else {}
             self.stage.set_node(
-                f"node{index}", 3, labels=labels, ready=state != "unready", cordoned=state == "cordoned"
+                f"node{index}",
+                3,
+                labels=LABELS[index],
+                ready=state != "unready",
+                cordoned=state == "cordoned",
             )
         elif f"node{index}" in self.stage.nodes:
             self.stage.remove_node(f"node{index}")
