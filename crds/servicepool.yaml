@@ -180,8 +180,9 @@ spec:
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                          rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                          rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                            | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                         - message: must be longer than zero
                           rule: self.matches('[1-9]')
                         description: How long the call may take; 10s for onLease and 30s for reset by default.
@@ -205,8 +206,9 @@ spec:
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                          rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                          rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                            | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                         - message: must be longer than zero
                           rule: self.matches('[1-9]')
                         description: How long the call may take; 10s for onLease and 30s for reset by default.
@@ -299,8 +301,9 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                      rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                        | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                     default: 1s
                     description: The longest wait that counts as served in time.
                   percentile:
@@ -318,8 +321,9 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                      rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                        | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
                     description: The length of a lease that asks for none; 1h by default, or maxDuration if that
@@ -328,8 +332,9 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                      rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                        | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
                     description: The longest that a lease may last, renewals included; 24h by default, or defaultDuration
@@ -338,8 +343,9 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                      rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                        | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                     - message: must be longer than zero
                       rule: self.matches('[1-9]')
                     description: End a lease that has had no traffic through the gateway for this long.
@@ -391,8 +397,9 @@ spec:
                       maxLength: 40
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                        rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                        rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                          | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                       - message: must be longer than zero
                         rule: self.matches('[1-9]')
                       description: How long a run may take. A request with `work` gets the fewest members that will
@@ -446,8 +453,9 @@ spec:
                       maxLength: 40
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                        rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                        rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                          | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                       - message: must be longer than zero
                         rule: self.matches('[1-9]')
                       description: How long the floor holds.
@@ -460,8 +468,9 @@ spec:
                       maxLength: 40
                       type: string
                       x-kubernetes-validations:
-                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                        rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                      - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                        rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                          | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                       - message: must be longer than zero
                         rule: self.matches('[1-9]')
                       description: Repeats the floor at this interval, such as 1d or 1w.
@@ -557,8 +566,9 @@ spec:
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                              rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                              rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                                | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                             description: The time of a round trip.
                           bandwidth:
                             minimum: 1
@@ -573,8 +583,9 @@ spec:
                             maxLength: 40
                             type: string
                             x-kubernetes-validations:
-                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                              rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                            - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                              rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                                | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                             description: The time of a round trip.
                           bandwidth:
                             minimum: 1
@@ -591,8 +602,9 @@ spec:
                               maxLength: 40
                               type: string
                               x-kubernetes-validations:
-                              - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                                rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                              - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                                rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                                  | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                               description: The time of a round trip.
                             bandwidth:
                               minimum: 1
@@ -1141,8 +1153,9 @@ spec:
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                          rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                          rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                            | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                         - message: must be longer than zero
                           rule: self.matches('[1-9]')
                         description: How long the call may take; 10s for onLease and 30s for reset by default.
@@ -1166,8 +1179,9 @@ spec:
                         maxLength: 40
                         type: string
                         x-kubernetes-validations:
-                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                          rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                        - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                          rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                            | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                         - message: must be longer than zero
                           rule: self.matches('[1-9]')
                         description: How long the call may take; 10s for onLease and 30s for reset by default.
@@ -1559,8 +1573,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 - message: must be longer than zero
                   rule: self.matches('[1-9]')
                 description: 'How long the lease lasts, from its grant. If left out: the pool''s default, shortened
@@ -1569,16 +1584,18 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 description: 'How long to wait for an instance. If left out: 5m over HTTP, and without end for a
                   claim.'
               heartbeat:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 - message: must be longer than zero
                   rule: self.matches('[1-9]')
                 description: How often the holder will show that it is alive. Three missed heartbeats end the lease.
@@ -1661,8 +1678,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 description: Delete the claim this long after it is Expired, Lost or Failed.
               tokenSecret:
                 maxLength: 253
@@ -1974,8 +1992,9 @@ spec:
                     maxLength: 40
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                      rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                    - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                      rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                        | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                     default: 1s
                     description: The longest wait that counts as served in time.
                   percentile:
@@ -2040,8 +2059,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 default: 30s
                 description: How long a preempted lease goes on, for its holder to save its work.
               namespaceSelector:
@@ -2335,8 +2355,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 - message: must be longer than zero
                   rule: self.matches('[1-9]')
                 description: How long they are kept.
@@ -2360,8 +2381,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 - message: must be longer than zero
                   rule: self.matches('[1-9]')
                 default: 15m
@@ -2547,8 +2569,9 @@ spec:
                 maxLength: 40
                 type: string
                 x-kubernetes-validations:
-                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2d
-                  rule: self.matches(r'^(([0-9]{1,9}(\.[0-9]{1,9})?(ms|s|m|h|d|w)){1,6}|[0-9]{1,9}(\.[0-9]{1,9})?)$')
+                - message: must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days
+                  rule: self.matches(r'^([0-9]{1,9}(\.[0-9]{1,9})?|[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)((,?
+                    | and )?[0-9]{1,9}(\.[0-9]{1,9})? ?(ms|msecs?|[Mm]illiseconds?|[Ss]|[Ss]ec(ond)?s?|m|[Mm]in(ute)?s?|[Hh]|[Hh](ou)?rs?|[Dd]|[Dd]ays?|[Ww]|[Ww]eeks?)){0,5})$')
                 - message: must be longer than zero
                   rule: self.matches('[1-9]')
                 description: The length of the window; the pool's default lease duration by default.

@@ -15,7 +15,7 @@ def test_durations_and_times_come_back_to_the_millisecond(millis):
     assert parse_time(format_time(millis / 1000)) == millis / 1000
 
 
-@pytest.mark.parametrize("text", ["", "soon", "-1s", "1 h", "1h\n", "1e3", "5y"])
+@pytest.mark.parametrize("text", ["", "soon", "-1s", "1M", "1h\n", "1e3", "5y"])
 def test_what_is_no_duration_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="such as"):
         parse_duration(text)

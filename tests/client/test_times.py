@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from servicepool import InvalidRequest
-from servicepool.client.times import parse_typed_duration, parse_typed_time
+from servicepool.client.times import parse_typed_time
 
 NOW = datetime(2027, 1, 5, 18, tzinfo=UTC).timestamp()  # a Tuesday
 TOKYO = ZoneInfo("Asia/Tokyo")
@@ -68,21 +68,3 @@ def test_a_printed_time_reads_back_in_any_zone():
         local = datetime.fromtimestamp(moment, ZoneInfo(draw.choice(zones)))
         for text in (local.isoformat(), f"{local:%a %Y-%m-%d %H:%M:%S %z}", f"{local:%d %b %Y %r %z}"):
             assert parse_typed_time(text, NOW, TOKYO) == moment, text
-
-
-@pytest.mark.parametrize(
-    ("typed", "seconds"), [("0", 0), ("1h30m", 5400), ("2 hours and 5 mins", 7500), ("1.5 Days", 129600)]
-)
-def test_durations(typed, seconds):
-    assert parse_typed_duration(typed) == seconds
-
-
-@pytest.mark.parametrize("typed", ["", "-5m", "1:30", "3 months"])
-def test_what_is_no_duration_gets_examples(typed):
-    with pytest.raises(InvalidRequest, match="such as"):
-        parse_typed_duration(typed)
-
-
-def test_a_typed_number_needs_its_unit():
-    with pytest.raises(InvalidRequest, match="needs a unit"):
-        parse_typed_duration("2")

@@ -91,13 +91,14 @@ def _positive(seconds: float) -> float:
 
 
 def _duration_schema(*, positive: bool) -> WithJsonSchema:
-    text: Json = {"type": "string", "pattern": spelling.DURATION_PATTERN}
+    longest = spelling.LONGEST_DURATION_TEXT
+    text: Json = {"type": "string", "pattern": spelling.DURATION_PATTERN, "maxLength": longest}
     number: Json = {"type": "number", "minimum": 0, "maximum": _MAX_SECONDS}
     checks = [(f"self.matches(r'{spelling.DURATION_PATTERN}')", spelling.DURATION_HINT)]
     if positive:
         text["allOf"], number["exclusiveMinimum"] = [{"pattern": "[1-9]"}], 0
         checks.append(("self.matches('[1-9]')", "must be longer than zero"))
-    stored = {"type": "string", "maxLength": 40, **rules(*checks)}
+    stored = {"type": "string", "maxLength": longest, **rules(*checks)}
     return WithJsonSchema({"anyOf": [text, number], "x-stored": stored})
 
 

@@ -1,12 +1,25 @@
 """How durations, times and sizes are written, in YAML, HTTP, the library and the command line alike."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 
-_UNITS = {"w": 604800.0, "d": 86400.0, "h": 3600.0, "m": 60.0, "s": 1.0, "ms": 0.001, "": 1.0}
+# The patterns go into the CRDs and the OpenAPI document, so they keep to what Go and JavaScript read too.
+_UNITS = {
+    "ms|msecs?|[Mm]illiseconds?": 0.001,
+    "[Ss]|[Ss]ec(ond)?s?": 1.0,
+    "m|[Mm]in(ute)?s?": 60.0,  # M could as well be months
+    "[Hh]|[Hh](ou)?rs?": 3600.0,
+    "[Dd]|[Dd]ays?": 86400.0,
+    "[Ww]|[Ww]eeks?": 604800.0,
+}
 _NUMBER = r"[0-9]{1,9}(\.[0-9]{1,9})?"
-DURATION_PATTERN = rf"^(({_NUMBER}(ms|s|m|h|d|w)){{1,6}}|{_NUMBER})$"
-DURATION_HINT = "must be a duration such as 500ms, 30s, 5m, 1h30m or 2d"
+_AMOUNT = f"{_NUMBER} ?({'|'.join(_UNITS)})"
+DURATION_PATTERN = f"^({_NUMBER}|{_AMOUNT}((,? | and )?{_AMOUNT}){{0,5}})$"
+DURATION_HINT = "must be a duration such as 500ms, 30s, 5m, 1h30m or 2 days"
+LONGEST_DURATION_TEXT = 40
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?(Z|[-+]\d\d:\d\d)")
 QUANTITY_PATTERN = r"^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
 _SCALES = {
     **{prefix: 1000.0**power for power, prefix in enumerate("num kMGTPE", -3)},
@@ -18,9 +31,15 @@ LAST_TIME = 253402300799.0
 
 def parse_duration(text: str) -> float:
     """Seconds. A bare number is seconds already."""
-    if not re.fullmatch(DURATION_PATTERN, text):
+    if len(text) > LONGEST_DURATION_TEXT or not re.fullmatch(DURATION_PATTERN, text):
         raise ValueError(f"{text[:40]!r} {DURATION_HINT}")
-    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(r"([0-9.]+)([a-z]*)", text))
+    amounts = re.findall(r"([0-9.]+) ?([A-Za-z]*)", text)
+    return sum(float(number) * _seconds_in(unit or "s") for number, unit in amounts)
+
+
+@cache
+def _seconds_in(unit: str) -> float:
+    return next(seconds for spellings, seconds in _UNITS.items() if re.fullmatch(spellings, unit))
 
 
 def format_duration(seconds: float) -> str:
@@ -33,12 +52,9 @@ def format_duration(seconds: float) -> str:
 
 def parse_time(text: str) -> float:
     """Unix time, from RFC 3339."""
-    try:
-        moment = datetime.fromisoformat(text.upper())
-        if moment.tzinfo is not None:
-            return moment.timestamp()
-    except ValueError:
-        pass
+    if _RFC_3339.fullmatch(capitals := text.upper()):
+        with suppress(ValueError):
+            return datetime.fromisoformat(capitals).timestamp()
     hint = "; in a URL, write + as %2B" if re.search(r"\d \d\d:?\d\d$", text) else ""
     raise ValueError(f"{text[:40]!r} must be a time with its zone, such as 2027-01-08T09:00:00Z{hint}")
 

@@ -8,10 +8,12 @@ from typing import Any, TypeVar
 
 import click
 
+from servicepool.api.spelling import parse_duration
 from servicepool.cli.completion import lease_ids, pool_names
 from servicepool.cli.options import shared
+from servicepool.cli.output import note
 from servicepool.client.blocking import Client
-from servicepool.client.times import parse_typed_duration, parse_typed_time
+from servicepool.client.times import parse_typed_time
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -26,7 +28,10 @@ def open_client() -> Client:
 
 # click makes a type of a function, names it after that, and shows its ValueError.
 def duration(text: str) -> float:
-    return parse_typed_duration(text)
+    seconds = parse_duration(text)
+    if seconds and text[-1].isdigit():
+        note(f"Taking {text} as seconds. For minutes or hours, write {text}m or {text}h.")
+    return seconds
 
 
 def moment(text: str) -> float:

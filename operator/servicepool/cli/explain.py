@@ -5,6 +5,7 @@ from collections import Counter
 import click
 
 from servicepool.api.placement import Candidate
+from servicepool.api.spelling import parse_duration
 from servicepool.cli import arguments
 from servicepool.cli.output import show, span, table
 
@@ -46,7 +47,9 @@ def _row(candidate: Candidate) -> tuple[object, ...]:
 @click.command()
 @arguments.lease_argument
 @click.option("-w", "--work", type=float, required=True, help="The run's size, in the pool's own unit.")
-@click.option("-s", "--seconds", type=float, required=True, help="How long it took.")
+@click.option(
+    "-s", "--seconds", type=parse_duration, metavar="DURATION", required=True, help="How long it took."
+)
 def report(lease_id: str, work: float, seconds: float) -> None:
     """Tell a lease's pool how long a run took, for it to learn its profile from."""
     arguments.open_client().attach(lease_id, keep_alive=False).report(work, seconds)

@@ -9,13 +9,12 @@ from pydantic import ValidationError
 from servicepool.api.base import Labels, Model, Name, PositiveDuration, complaints
 from servicepool.api.instance import Phase
 from servicepool.client.errors import InvalidRequest
-from servicepool.client.times import parse_typed_duration, parse_typed_time
+from servicepool.client.times import parse_typed_time
 
 Span = float | str | timedelta
 """Seconds, or text such as `1h30m`."""
 Moment = float | str | datetime
 """Unix seconds, or text such as `friday 9am Europe/Berlin`."""
-_DURATIONS = frozenset({"duration", "timeout", "heartbeat", "no_show_grace"})
 _M = TypeVar("_M", bound=Model)
 
 
@@ -33,7 +32,7 @@ class Arguments(Model):
 
 def checked(model: type[_M], **fields: object) -> _M:
     """Fields that are None keep the model's default."""
-    given = {name: _plain(name, value) for name, value in fields.items() if value is not None}
+    given = {name: _plain(value) for name, value in fields.items() if value is not None}
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -51,12 +50,7 @@ def has_labels(labels: Mapping[str, str] | None, wanted: Mapping[str, str] | Non
     return (wanted or {}).items() <= (labels or {}).items()
 
 
-def _plain(name: str, value: object) -> object:
-    if name in _DURATIONS and isinstance(value, str):
-        try:
-            return parse_typed_duration(value)
-        except InvalidRequest as error:
-            raise InvalidRequest(f"{name}: {error}") from None
+def _plain(value: object) -> object:
     return value.total_seconds() if isinstance(value, timedelta) else value
 
 

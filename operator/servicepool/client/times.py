@@ -1,25 +1,18 @@
-"""Reads times and durations as people type them, and refuses those that could mean two things."""
+"""Reads times as people type them, and refuses those that could mean two things."""
 
 import re
 import unicodedata
+from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
 from dateutil import parser, tz
 
-from servicepool.api.spelling import DURATION_HINT, parse_duration
+from servicepool.api.spelling import parse_duration, parse_time
 from servicepool.client.errors import InvalidRequest
 
 _EXAMPLES = "write it like 'friday 9am Europe/Berlin', 'tomorrow 14:30', '2027-01-08 09:00 +01:00' or 'in 2h'"
-_UNITS = {
-    "ms": "milliseconds?|msecs?",
-    "s": "seconds?|secs?",
-    "m": "minutes?|mins?",
-    "h": "hours?|hrs?",
-    "d": "days?",
-    "w": "weeks?",
-}
 # Only abbreviations with one meaning. CST, IST, BST and their like have several.
 _ABBREVIATIONS = {"cet": 1, "cest": 2, "eet": 2, "eest": 3, "jst": 9, "kst": 9, "sgt": 8, "hkt": 8}
 _ABBREVIATIONS |= {"est": -5, "edt": -4, "mdt": -6, "pst": -8, "pdt": -7, "aest": 10, "aedt": 11}
@@ -39,21 +32,10 @@ _WHOLE_HOUR = re.compile(r"\bat (0\d|[7-9]|1\d|2[0-3])\s*$")
 _WORDS = parser.parserinfo()
 
 
-def parse_typed_duration(text: str) -> float:
-    """Also takes `2 hours` and `1h 30min`."""
-    compact = _tidy(text).replace(" and ", " ")
-    if re.fullmatch(r"[0-9.]*[1-9][0-9.]*", compact):
-        raise InvalidRequest(f"{text[:60]!r} needs a unit, as in {compact}s, {compact}m or {compact}h")
-    for unit, words in _UNITS.items():
-        compact = re.sub(rf"(?<=\d) ?(?:{words}|{unit})(?![a-z]),? ?", unit, compact)
-    try:
-        return parse_duration(compact)
-    except ValueError:
-        raise InvalidRequest(f"{text[:60]!r} {DURATION_HINT}") from None
-
-
 def parse_typed_time(text: str, now: float, local: tzinfo | None = None) -> float:
     """Unix time. Without a zone it is local, and without a day it is the next such time."""
+    with suppress(ValueError):
+        return parse_time(text)
     try:
         return _read(_tidy(text), now, local or tz.tzlocal())
     except _Unclear as error:
@@ -75,7 +57,7 @@ def _read(text: str, now: float, local: tzinfo) -> float:
     if text == "now":
         return now
     if relative := re.fullmatch(r"(?:in |(?:now ?)?\+ ?)(.*[a-z])|(.*[a-z]) from now", text):
-        return now + parse_typed_duration(re.sub(r"^an? ", "1 ", relative[1] or relative[2]))
+        return now + parse_duration(re.sub(r"^an? ", "1 ", relative[1] or relative[2]))
     text = re.sub(r"(?<=\d)t(?=\d)", " ", re.sub(r"([ap])\.m\.?", r"\1m", text))
     text, zone = _take_zone(text)
     text, clock = _take_clock(_WHOLE_HOUR.sub(r"\1:00", re.sub(r"\bnoon\b", "12:00", text)))
