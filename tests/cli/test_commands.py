@@ -32,6 +32,7 @@ def test_every_command_takes_the_shared_options(name):
         ("reserve pool -d 1h --start 9am --finish-by 5pm", "either --start"),
         ("calendar --plot out.bmp", ".png"),
         ("list --phase idle", "give POOL"),
+        ("top --interval 1ms", "at least"),
         ("operator --listen 8080", "HOST:PORT"),
         ("acquir pool", "No such command"),
     ],
@@ -61,6 +62,22 @@ def test_parameters_keep_the_form_that_was_typed(server):
         "on": True,
         "list": [1, "a"],
     }
+
+
+def test_a_bare_number_is_taken_as_seconds_and_not_silently(server):
+    assert "Taking 90 as seconds" in servicepool("acquire", "pool", "-d", 90).stderr
+    assert server.calls["acquire"][0][1]["duration"] == "1m30s"
+
+
+def test_a_bad_file_is_bad_input_with_a_document(tmp_path):
+    (trace := tmp_path / "trace.csv").write_text("time_s\n1\nsoon\n")
+    result = servicepool("simulate", "pool", trace, "--json")
+    assert result.exit_code == 2 and "line 3" in json.loads(result.stdout)["message"]
+
+
+def test_doctor_names_a_missing_kubeconfig():
+    result = servicepool("doctor")
+    assert result.exit_code == 9 and "cannot use the kubeconfig" in result.stdout
 
 
 def test_crds_print_as_yaml_and_as_json():

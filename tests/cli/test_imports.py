@@ -11,7 +11,8 @@ OPERATOR_EXTRA = {
     "uvloop",
 }
 CLIENT_COMMANDS = (
-    "acquire release renew list connect run restart reserve availability calendar explain report replay crds"
+    "acquire release renew list connect run restart reserve availability calendar explain report replay"
+    " top doctor crds"
 )
 
 
@@ -32,5 +33,5 @@ def test_the_client_and_its_commands_need_nothing_of_the_operator_extra():
         "from servicepool import *\n"
         f"for name in {CLIENT_COMMANDS.split()}: command.main([name, '--help'], standalone_mode=False)"
     )
-    assert {"servicepool.client.blocking", "servicepool.cli.replay"} <= loaded
+    assert {"servicepool.client.blocking", "servicepool.cli.replay.command"} <= loaded
     assert not loaded & OPERATOR_EXTRA

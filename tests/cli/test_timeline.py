@@ -1,4 +1,5 @@
-from servicepool.cli.calendar import Window, draw, timeline
+from servicepool.cli.calendar.picture import draw
+from servicepool.cli.calendar.timeline import Window, timeline
 from servicepool.client.calendar import CalendarEntry
 
 START = 1_800_000_000

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from servicepool.cli.simulate_pool import command
+from servicepool.cli.main import command
 from servicepool.simulate.pool.model import Scenario, Targets
 from servicepool.simulate.pool.peers import tune_peers
 from tests.core.sizing.traffic import HOUR, poisson
@@ -33,7 +33,7 @@ def tick_by_tick(arrivals, targets, warmup):
 
 
 def run(*arguments):
-    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(command, ["simulate", "pool", *map(str, arguments)], catch_exceptions=False)
 
 
 @pytest.fixture

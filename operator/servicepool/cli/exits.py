@@ -3,10 +3,12 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 import click
 
 from servicepool.client import errors
+from servicepool.simulate.errors import InputError
 
 LEASE_LOST, CHECK_FAILED, INTERRUPTED = 7, 9, 130
 _CODES: dict[type[errors.ServicePoolError], int] = {
@@ -21,12 +23,15 @@ _CODES: dict[type[errors.ServicePoolError], int] = {
 }
 
 
-class BadFile(click.ClickException):
-    exit_code = 2
-
-
 def exit_code(error: errors.ServicePoolError) -> int:
     return _CODES.get(type(error), 1)
+
+
+def _fail(error: errors.ServicePoolError) -> NoReturn:
+    from servicepool.cli.output import show_error
+
+    show_error(error)
+    sys.exit(exit_code(error))
 
 
 @contextmanager
@@ -34,10 +39,9 @@ def explained() -> Iterator[None]:
     try:
         yield
     except errors.ServicePoolError as error:
-        from servicepool.cli.output import show_error
-
-        show_error(error)
-        sys.exit(exit_code(error))
+        _fail(error)
+    except InputError as error:
+        _fail(errors.InvalidRequest(str(error)))
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
     except ModuleNotFoundError as error:

@@ -13,7 +13,8 @@ from typing import Any
 import click
 
 from servicepool.cli import arguments
-from servicepool.cli.output import note, show, wait_progress, when
+from servicepool.cli.output import note, show, when
+from servicepool.cli.progress import wait_progress
 from servicepool.client.blocking import Lease
 from servicepool.client.errors import LeaseLost, ServicePoolError
 

@@ -10,7 +10,8 @@ from servicepool.api.instance import Phase
 from servicepool.api.names import is_lease_id
 from servicepool.cli import arguments
 from servicepool.cli.completion import lease_ids
-from servicepool.cli.output import fields, from_now, note, show, span, table, wait_progress, when
+from servicepool.cli.output import fields, from_now, note, show, span, table, when
+from servicepool.cli.progress import wait_progress
 from servicepool.client.errors import Forbidden, LeaseLost, NotFound
 
 

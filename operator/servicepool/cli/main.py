@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from servicepool.cli.exits import explained
-from servicepool.cli.options import shared, shared_options
+from servicepool.cli.options import shared_options
 
 _Listing = Mapping[str, tuple[str, str]]
 """Each command's `module:attribute` in this package, and its summary."""
@@ -22,10 +22,12 @@ _COMMANDS: _Listing = {
     "restart": ("leases:restart", "Roll a pool's instances over."),
     "reserve": ("booking:reserve", "Book instances that will be warm at a future time."),
     "availability": ("booking:availability", "Show what could be reserved, and how soon."),
-    "calendar": ("calendar:calendar", "Show reservations, leases and waiting claims over time."),
+    "calendar": ("calendar.command:calendar", "Show reservations, leases and waiting claims over time."),
     "explain": ("explain:explain", "Show where a pool's next instance would go, and why."),
     "report": ("explain:report", "Tell a pool how long a run took."),
-    "replay": ("replay:replay", "Play a trace of arrivals against a live pool."),
+    "replay": ("replay.command:replay", "Play a trace of arrivals against a live pool."),
+    "top": ("top.command:top", "Show pools, classes and queues, live."),
+    "doctor": ("doctor.command:doctor", "Check the installation, and say how to mend it."),
     "crds": ("serve:crds", "Print the CustomResourceDefinitions."),
     "operator": ("serve:operator", "Run the operator and its lease API."),
     "gateway": ("serve:gateway", "Run the gateway."),
@@ -33,9 +35,9 @@ _COMMANDS: _Listing = {
     "completion": ("completion:completion", "Print a shell's completion script."),
 }
 _SIMULATORS: _Listing = {
-    "pool": ("simulate_pool:command", "Size a pool for a trace of arrivals."),
-    "calendar": ("simulate_calendar:command", "Schedule a log of batch jobs."),
-    "classes": ("simulate_classes:command", "Run a mix of QoS classes on a cluster of a given size."),
+    "pool": ("simulate.pool:command", "Size a pool for a trace of arrivals."),
+    "calendar": ("simulate.calendar:command", "Schedule a log of batch jobs."),
+    "classes": ("simulate.classes:command", "Run a mix of QoS classes on a cluster of a given size."),
 }
 
 
@@ -58,8 +60,7 @@ class LazyGroup(click.Group):
         command: click.Command = getattr(import_module(f"servicepool.cli.{module}"), attribute)
         taken = {flag for parameter in command.params for flag in parameter.opts}
         command.params += [option for option in shared_options() if taken.isdisjoint(option.opts)]
-        # The simulators have a --json of their own.
-        return name, command, ["--json", *rest] if shared("json") else rest
+        return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
         with explained():

@@ -2,20 +2,16 @@
 
 import json
 import math
-import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import starmap
 
 import click
-from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.text import Text
+from rich.cells import cell_len
 
 from servicepool.api.spelling import format_time
 from servicepool.cli.options import shared
-from servicepool.client.door import OnWait, Waiting
 from servicepool.client.errors import ServicePoolError
 
 _UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
@@ -37,12 +33,20 @@ def show(document: object, text: str) -> None:
         click.echo(plain(text))
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Like kubectl's: never wrapped or cut, so that an id can be copied or piped."""
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], right: Container[int] = ()) -> str:
+    """Like kubectl's: never wrapped or cut, so that an id can be copied or piped.
+
+    The columns numbered in `right` are aligned to the right.
+    """
     cells = [[plain("-" if cell is None else cell).replace("\n", " ") for cell in row] for row in rows]
     cells = [list(header), *cells] if header else cells
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("   ".join(map(set_cell_size, row, widths)).rstrip() for row in cells)
+
+    def padded(column: int, cell: str) -> str:
+        gap = " " * (widths[column] - cell_len(cell))
+        return gap + cell if column in right else cell + gap
+
+    return "\n".join("   ".join(starmap(padded, enumerate(row))).rstrip() for row in cells)
 
 
 def fields(pairs: Mapping[str, object]) -> str:
@@ -87,37 +91,3 @@ def show_error(error: ServicePoolError) -> None:
             document[key] = format_time(moment)
             note(f"{words} {when(moment, round_up=key == 'earliestStart')}.")
     show(document | ({"bestSeconds": error.best_seconds} if error.best_seconds else {}), "")
-
-
-class _WaitLine:
-    def __init__(self, pool: str) -> None:
-        self._pool, self._started = pool, time.monotonic()
-        self.waiting: Waiting | None = None
-
-    def __rich__(self) -> Text:
-        return Text(plain(f"{int(time.monotonic() - self._started)}s  {self}"))
-
-    def __str__(self) -> str:
-        text = f"Waiting for {self._pool}"
-        if not self.waiting:
-            return text
-        starts = {"estimated": self.waiting.estimated_start, "promised": self.waiting.promised_start}
-        known = ", ".join(f"{word} start {from_now(start)}" for word, start in starts.items() if start)
-        return f"{text}: {self.waiting.message}" + (f" ({known})" if known else "")
-
-
-@contextmanager
-def wait_progress(pool: str) -> Iterator[OnWait]:
-    """A live line in a terminal, and elsewhere a line for each new reason."""
-    line = _WaitLine(pool)
-
-    def update(waiting: Waiting) -> None:
-        before, line.waiting = line.waiting, waiting
-        if not sys.stderr.isatty() and (not before or before.reason != waiting.reason):
-            note(str(line))
-
-    if sys.stderr.isatty():
-        with Console(stderr=True).status(line):
-            yield update
-    else:
-        yield update

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 from click.testing import CliRunner
 
-from servicepool.cli.simulate_calendar import command
+from servicepool.cli.main import command
 from tests.simulate.calendar.logs import busy_log
 
 
@@ -15,7 +15,7 @@ def run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "jobs.swf").write_text(busy_log())
     (tmp_path / "bad.swf").write_text(busy_log(3) + "oops\n")
-    return lambda arguments: CliRunner().invoke(command, arguments)
+    return lambda arguments: CliRunner().invoke(command, f"simulate calendar {arguments}")
 
 
 def test_the_schedule_names_nodes_keeps_promises_and_matches_the_report(run, tmp_path):
@@ -49,8 +49,8 @@ def test_it_prints_tables_and_draws_a_plot(run, tmp_path):
         ("jobs.swf --reservations 20", "such as 20%"),
         ("jobs.swf --advance soon", "must be a duration"),
         ("jobs.swf --plot out.txt", ".png"),
-        ("jobs.swf --schedule missing/out.csv", "not a writable directory"),
-        ("jobs.swf --schedule jobs.swf", "overwrite the log"),
+        ("jobs.swf --schedule missing/out.csv", "no directory"),
+        ("jobs.swf --schedule jobs.swf", "would overwrite"),
     ],
 )
 def test_bad_input_is_named(run, arguments, message):

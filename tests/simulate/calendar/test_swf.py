@@ -2,7 +2,8 @@ import gzip
 
 import pytest
 
-from servicepool.simulate.calendar.swf import LogError, LoggedJob, read_log
+from servicepool.simulate.calendar.swf import LoggedJob, read_log
+from servicepool.simulate.errors import InputError
 from tests.simulate.calendar.logs import busy_log, line
 
 TEXT = busy_log(20)
@@ -60,5 +61,5 @@ def test_unknown_fields_fall_back_and_unusable_jobs_are_counted(tmp_path):
     ids=lambda value: value[:24] if len(value) < 50 else "",
 )
 def test_a_bad_log_is_refused_with_the_cause(tmp_path, content, message):
-    with pytest.raises(LogError, match=message):
+    with pytest.raises(InputError, match=message):
         read(tmp_path, content)

@@ -88,6 +88,14 @@ def test_the_table_names_refusals_and_notes_go_to_standard_error(simulate):
     result = simulate(manifests=MANIFESTS.replace("name: gold}\nspec", "name: gilt}\nspec"), change=change)
     assert "bronze: 1 refused as OverQuota." in result.stdout
     assert "left out a ConfigMap" in result.stderr and "no QoSClass gold" in result.stderr
+    assert "change.yaml: has no objects" in simulate().stderr
+
+
+def test_an_unquoted_time_is_read_as_kubectl_reads_it(tmp_path):
+    floor = "floors: [{start: 2027-01-08T09:00:00Z, duration: 2 hours, minIdle: 1}]"
+    (tmp_path / "pool.yaml").write_text(MANIFESTS.replace("maxIdle: 0", floor), encoding="utf-16")
+    (read,) = Manifests.read([tmp_path / "pool.yaml"]).pools["default", "pool"].spec.floors
+    assert (read.start, read.duration) == (1_799_398_800, 7200)
 
 
 def test_a_seed_repeats_a_run(simulate):
@@ -105,6 +113,11 @@ def test_a_seed_repeats_a_run(simulate):
         ("manifests", "500m", "lots", "ServicePool pool: spec.template"),
         ("manifests", "containers", "pods", "spec.containers"),
         ("manifests", "{name: pool}", "{name: pool", "objects.yaml: not readable as YAML"),
+        ("manifests", "---\nkind: ServicePool", "kind: ServicePool", "line 9: kind is given twice"),
+        ("manifests", "  maxIdle", "\tmaxIdle", "line 13 is indented with a tab"),
+        ("manifests", "\nkind: QoSClass", "```yaml\nkind: QoSClass", "line 1 is a code fence"),
+        ("scenario", "length: ", "length:\u00a0", "line 3 has a no-break space"),
+        ("scenario", "200s", "1:30", "length: '1:30' must be a duration"),
         ("manifests", "kind: ServicePool", "", "has no kind"),
         (
             "manifests",

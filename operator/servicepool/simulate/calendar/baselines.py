@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from heapq import heapify, heappop, heappush
 from math import inf, nan
 
-from .replay import Started
-from .swf import LoggedJob
+from servicepool.simulate.calendar.replay import Started
+from servicepool.simulate.calendar.swf import LoggedJob
 
 
 class _Profile:

@@ -8,9 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .replay import Schedule
-from .report import Report
-from .swf import Log
+from servicepool.simulate.calendar.replay import Schedule
+from servicepool.simulate.calendar.report import Report
+from servicepool.simulate.calendar.swf import Log
 
 _PERIODS = 200
 

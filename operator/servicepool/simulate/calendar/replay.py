@@ -7,8 +7,7 @@ from math import inf, nan
 from typing import NamedTuple, Protocol, cast
 
 from servicepool.core.calendar import Backfill, Calendar, Group, Job
-
-from .swf import LoggedJob
+from servicepool.simulate.calendar.swf import LoggedJob
 
 Started = Iterable[tuple[int, Sequence[str]]]
 """Each job's place in the log, and its nodes if the scheduler names them."""

@@ -8,8 +8,8 @@ from typing import TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
-from .replay import Schedule
-from .swf import LoggedJob
+from servicepool.simulate.calendar.replay import Schedule
+from servicepool.simulate.calendar.swf import LoggedJob
 
 SLOWDOWN_BOUND = 10.0
 

@@ -1,15 +1,13 @@
 """Reads a job log in the Standard Workload Format."""
 
-import codecs
-import gzip
-import io
 import math
 import re
-import zlib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from servicepool.simulate.errors import InputError
+from servicepool.simulate.files import text_of
 
 MAX_NODES = 200_000
 MAX_JOBS = 5_000_000
@@ -44,26 +42,10 @@ class Log(NamedTuple):
     too_wide: int
 
 
-class LogError(ValueError):
-    """The file cannot be read as a job log. The message says where, and why."""
-
-
 def read_log(path: Path, nodes: int | None = None) -> Log:
     """The jobs of a plain or gzipped log that fit the machine, whose size is by default the header's."""
-    try:
-        with _open(path) as lines:
-            return _parse(lines, nodes)
-    except (OSError, EOFError, zlib.error, LogError) as error:
-        raise LogError(f"{path}: {error}") from None
-
-
-@contextmanager
-def _open(path: Path) -> Iterator[Iterable[str]]:
-    with path.open("rb") as file:
-        data = io.BufferedReader(gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
-        wide = data.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        # Only comments hold more than ASCII, and old logs have them in any encoding.
-        yield io.TextIOWrapper(data, "utf-16" if wide else "utf-8", errors="replace")
+    with text_of(path) as text:
+        return _parse(text.split("\n"), nodes)
 
 
 def _parse(lines: Iterable[str], nodes: int | None) -> Log:
@@ -72,27 +54,27 @@ def _parse(lines: Iterable[str], nodes: int | None) -> Log:
         line = raw.strip().strip("\ufeff\x1a")
         if size := _SIZE.match(line):
             sizes[size[1].lower()] = int(size[2])
-        elif line and line[0] not in ";#":
+        elif line and not line.startswith((";", "#", "```")):
             try:
                 job = _job(line)
             except ValueError as error:
-                raise LogError(f"line {number}: {error}") from None
+                raise InputError(f"line {number}: {error}") from None
             if job.submit >= 0 and job.run > 0 and job.width > 0:
                 jobs.append(job)
             else:
                 never_ran += 1
             if len(jobs) > MAX_JOBS:
-                raise LogError(f"line {number}: more than {MAX_JOBS:,} jobs; split the log")
+                raise InputError(f"line {number}: more than {MAX_JOBS:,} jobs; split the log")
     if not jobs:
-        raise LogError("no job has a submit time, a run time and a width (fields 2, 4, and 8 or 5)")
+        raise InputError("no job has a submit time, a run time and a width (fields 2, 4, and 8 or 5)")
     nodes = nodes or sizes.get("maxprocs") or sizes.get("maxnodes")
     if not nodes:
-        raise LogError("the header has no '; MaxProcs: N' line; give the machine's size with --nodes")
+        raise InputError("the header has no '; MaxProcs: N' line; give the machine's size with --nodes")
     if nodes > MAX_NODES:
-        raise LogError(f"{nodes:,} nodes are more than the {MAX_NODES:,} that can be simulated")
+        raise InputError(f"{nodes:,} nodes are more than the {MAX_NODES:,} that can be simulated")
     fitting = sorted((job for job in jobs if job.width <= nodes), key=lambda job: (job.submit, job.number))
     if not fitting:
-        raise LogError(f"every job is wider than the machine's {nodes} nodes; raise --nodes")
+        raise InputError(f"every job is wider than the machine's {nodes} nodes; raise --nodes")
     return Log(fitting, nodes, never_ran, len(jobs) - len(fitting))
 
 

@@ -17,7 +17,7 @@ from servicepool.controllers.recipes import blueprints, footprint_of, revision_o
 from servicepool.core import events
 from servicepool.core.facts import Key
 from servicepool.simulate.classes import documents
-from servicepool.simulate.classes.documents import InputError
+from servicepool.simulate.errors import InputError
 
 _MODELS = (kinds.QOS_CLASS, kinds.COUNTED_RESOURCE, kinds.POOL, kinds.NAMESPACE)
 _LEFT_OUT = (kinds.CLAIM, kinds.RESERVATION, kinds.INSTANCE, kinds.AVAILABILITY_CHECK, kinds.RECORD)
@@ -37,7 +37,9 @@ class Manifests:
         """Of two objects with one name the later counts, so a change can be a file of its own."""
         manifests = cls()
         for path in paths:
-            for document in documents.read(path):
+            if not (found := documents.read(path)):
+                manifests.notes.append(f"{path}: has no objects.")
+            for document in found:
                 manifests.add(document, str(path))
         return manifests
 

@@ -18,9 +18,9 @@ from servicepool.core.facts import Key
 from servicepool.core.leasing import shares
 from servicepool.simulate.arrivals import Arrival
 from servicepool.simulate.classes.cluster import Cluster
-from servicepool.simulate.classes.documents import InputError
 from servicepool.simulate.classes.manifests import Manifests
 from servicepool.simulate.classes.scenario import Load, Scenario
+from servicepool.simulate.errors import InputError
 
 _PROGRESS_STEPS = 200
 

@@ -15,16 +15,15 @@ from servicepool.controllers.observe import amounts
 from servicepool.core.facts import Node
 from servicepool.simulate.arrivals import Arrival, excerpt, read_arrivals
 from servicepool.simulate.classes import documents
-from servicepool.simulate.classes.documents import InputError
+from servicepool.simulate.errors import InputError
 
 _PODS_PER_NODE = 110
 _MOST_REQUESTS = 1_000_000
-_PERIODS = {"sec": "s", "second": "s", "min": "m", "minute": "m", "hour": "h", "day": "d"}
 
 
 def _per_second(text: object) -> float:
     found = re.fullmatch(r"\s*(\d*\.?\d+)\s*/\s*(\d*)\s*([a-z]+)\s*", str(text).lower())
-    if not found or not (period := parse_duration(f"{found[2] or 1}{_PERIODS.get(found[3], found[3])}")):
+    if not found or not (period := parse_duration(f"{found[2] or 1}{found[3]}")):
         raise ValueError("must be a number of requests and a period, such as 2/s, 30/m or 5/10m")
     return float(found[1]) / period
 

@@ -9,7 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from servicepool.core.sizing.rhythm import DAY
-from servicepool.simulate.arrivals import Arrival, TraceError
+from servicepool.simulate.arrivals import Arrival
+from servicepool.simulate.errors import InputError
 from servicepool.simulate.pool.drive import drive
 from servicepool.simulate.pool.model import Scenario, Score, Targets
 from servicepool.simulate.pool.peers import Peer, tune_peers
@@ -26,7 +27,7 @@ def set_scene(
     """`live` is for comparing with a replay: ticks are fine, and the pool is up before the first request."""
     first, last = arrivals[0].time, arrivals[-1].time
     if last - first > _LONGEST_DAYS * DAY:
-        raise TraceError(
+        raise InputError(
             f"the trace runs from {first:.0f} to {last:.0f} s, and the limit is {_LONGEST_DAYS} days; "
             "look for a stray time, or name the column time_ms if it holds milliseconds"
         )

@@ -1,0 +1,2 @@
+class InputError(ValueError):
+    """A trace, log or manifest cannot be used. The message says where, and what to change."""
