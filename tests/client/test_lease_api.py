@@ -11,8 +11,9 @@ import pytest
 
 import servicepool
 from servicepool import AsyncClient, Client
-from servicepool.api.http import problem
+from servicepool.api.http import STATUS, problem
 from servicepool.api.spelling import format_time
+from servicepool.client.errors import error_type
 from tests.client.stand_in import HANG, HANG_UP
 from tests.e2e.support.kube import eventually
 
@@ -47,6 +48,7 @@ def test_a_lease_that_ended_unheard_is_asked_for_anew(server, client):
         ("Unauthenticated", servicepool.Forbidden),
         ("NotFound", servicepool.NotFound),
         ("Refused", servicepool.Refused),
+        ("OverQuota", servicepool.TooManyRequests),
         ("TooManyRequests", servicepool.TooManyRequests),
         ("HookFailed", servicepool.HookFailed),
         ("TimedOut", servicepool.TimedOut),
@@ -58,6 +60,11 @@ def test_a_final_answer_is_a_typed_error_and_is_not_repeated(server, client, cod
         client.acquire("pool")
     assert error.value.estimated_start == 1_800_000_000
     assert len(server.calls["acquire"]) == 1
+
+
+def test_every_problem_that_a_right_client_can_meet_has_an_error_type():
+    untyped = {code for code in STATUS if error_type(code) is servicepool.ServicePoolError}
+    assert untyped == {"Internal", "MethodNotAllowed", "UnsupportedMediaType"}
 
 
 def test_a_lease_granted_to_a_cancelled_caller_is_given_back(server):

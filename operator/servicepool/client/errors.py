@@ -75,6 +75,7 @@ _BY_CODE: dict[str, type[ServicePoolError]] = {
     "Refused": Refused,
     "KeyReused": Refused,
     "LeaseOver": LeaseLost,
+    "OverQuota": TooManyRequests,
     "TooManyRequests": TooManyRequests,
     "HookFailed": HookFailed,
     "TimedOut": TimedOut,

@@ -37,7 +37,6 @@ async def book(objects: Objects, name: str, spec: ReservationSpec) -> Reservatio
             raise errors.Refused(f"the reservation {name} was deleted before it was booked")
         reservation = Reservation.of(answered)
         if reservation.status.phase not in ("Booked", "Active"):
-            raise errors.error_type(ready.reason, errors.Refused)(
-                ready.message, reason=ready.reason, earliest_start=reservation.status.earliest_start
-            )
+            kind = errors.InvalidRequest if ready.reason == "Invalid" else errors.Refused
+            raise kind(ready.message, reason=ready.reason, earliest_start=reservation.status.earliest_start)
         return reservation
