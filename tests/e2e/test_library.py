@@ -15,6 +15,8 @@ import yaml
 import servicepool
 from servicepool import AsyncClient, Client
 from servicepool.api import kinds
+from servicepool.api.names import SHARD_LABEL
+from servicepool.client import objects
 from servicepool.client.background import entered
 from tests.e2e.support.holder import LossyLink, door, holder, home, through_the_api
 from tests.e2e.support.kube import calculator, eventually
@@ -85,6 +87,24 @@ def test_a_cause_has_one_error_type(client):
     with pytest.raises(servicepool.TimedOut):  # after a wait of more than three heartbeats
         client.acquire("calculator", timeout=5, heartbeat=1, on_wait=reasons.append)
     assert reasons and len(client.leases()) == 3
+
+
+@pytest.mark.timeout(120)
+def test_a_short_timeout_holds_where_no_operator_answers(cluster, spaces, monkeypatch):
+    """The wait for a failover is made endless, so that only the caller's own timeout can end the calls."""
+    monkeypatch.setattr(objects, "FAILOVER", 3600)
+    monkeypatch.setattr(objects, "ANSWER_TIME", 0.5)
+    space = spaces(**{SHARD_LABEL: "nowhere"})
+    space.pool(wait=False)
+    with Client(cluster.kubeconfig, namespace=space.name) as client:
+        with pytest.raises(servicepool.Unavailable, match="no operator"):
+            client.acquire("pool", timeout=0)
+        with (
+            pytest.raises(servicepool.Unavailable, match="no operator"),
+            client.lease_many("pool", 2, timeout=0),
+        ):
+            pass
+    assert space.list(kinds.CLAIM) == space.list(kinds.AVAILABILITY_CHECK) == []
 
 
 @through_the_api

@@ -22,14 +22,12 @@ from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.client import errors
 from servicepool.client.chores import Chores
 from servicepool.client.discovery import Discovery
-from servicepool.client.door import InstanceQuery, OnWait, Retries, Waiting
+from servicepool.client.door import GRANT_TIME, InstanceQuery, OnWait, Retries, Waiting
 from servicepool.client.settings import Settings
 
 REQUEST_LABEL = "servicepool.io/request"
 """Finds a lease that was granted just as its caller stopped listening."""
 _CALL_TIMEOUT = 10.0
-_GRANT_TIME = 60.0
-"""How long a grant may take once an instance is found: hooks are called, and perhaps on several."""
 _LEAST_PATIENCE = 2.0
 _WATCH_INTERVAL = 10.0
 _NOTICE_INTERVAL = 2.0  # time before a notice of preemption is seen is time lost to saving work
@@ -69,7 +67,7 @@ class ApiDoor:
             body["timeout"] = left = round(max(deadline - time.monotonic(), 0), 3)
             headers = {http.KEY_HEADER: key}
             try:
-                return await self._send("POST", f"/pools/{pool}/leases", body, headers, left + _GRANT_TIME)
+                return await self._send("POST", f"/pools/{pool}/leases", body, headers, left + GRANT_TIME)
             except errors.LeaseLost as error:  # it was granted unheard, and has ended since
                 key = secrets.token_hex(16)
                 raise errors.Unavailable(str(error), reason=error.reason) from error

@@ -23,7 +23,7 @@ from servicepool.client.errors import InvalidRequest, LeaseLost, ServicePoolErro
 from servicepool.client.inputs import Arguments, Moment, Span, checked, unix_time
 from servicepool.client.keeper import Keeper
 from servicepool.client.lease import AsyncLease
-from servicepool.client.objects import fresh_name
+from servicepool.client.objects import expecting_operator, fresh_name
 from servicepool.client.reservations import Reservation, book
 from servicepool.client.session import Session
 from servicepool.client.settings import Path, Settings
@@ -152,10 +152,6 @@ class AsyncClient:
         request, session = _request(pool, True, options), self._session
         if request.reservation:
             raise InvalidRequest("reservation: lease_many makes its own")
-        duration = request.duration
-        if duration is None:
-            usual = await self.availability(pool, qos_class=request.qos_class)
-            duration = usual.end - usual.start
         # A token of the lease API's own may be another user's than the kubeconfig's.
         holders = () if self._settings.token else (await session.objects.user(),)
         name = fresh_name(pool)
@@ -167,8 +163,13 @@ class AsyncClient:
             return await held.enter_async_context(self.lease(pool, **seat))
 
         seat: LeaseOptions = {"auto_renew": False, **options, "reservation": name, "duration": None}
-        booking = {"qos_class": request.qos_class, "start": session.clock.now(), "holders": holders}
-        await self._book(name, checked(ReservationSpec, pool=pool, count=count, duration=duration, **booking))
+        async with expecting_operator(request.timeout or 0):
+            if (duration := request.duration) is None:
+                usual = await self.availability(pool, qos_class=request.qos_class)
+                duration = usual.end - usual.start
+            when = {"start": session.clock.now(), "duration": duration}
+            who = {"qos_class": request.qos_class, "holders": holders}
+            await self._book(name, checked(ReservationSpec, pool=pool, count=count, **when, **who))
         session.chores.debts.add(cancel)
         async with AsyncExitStack() as held:
             try:

@@ -18,14 +18,19 @@ from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.api.spelling import format_duration
 from servicepool.client import errors
-from servicepool.client.door import FAILOVER, Clock, InstanceQuery, OnWait, Waiting
+from servicepool.client.door import GRANT_TIME, Clock, InstanceQuery, OnWait, Waiting
 from servicepool.client.inputs import has_labels
-from servicepool.client.objects import NO_OPERATOR, Objects, current_condition, fresh_name
+from servicepool.client.objects import (
+    ANSWER_TIME,
+    NO_OPERATOR,
+    Objects,
+    current_condition,
+    expecting_operator,
+    fresh_name,
+)
 
 _KEPT_WHEN_FINISHED = "1m"
 _SUSPICIOUS_SILENCE = 3.0
-_OVERTIME = 15.0
-"""Past the timeout, for the operator to say so itself, or to finish a grant that it has begun."""
 
 
 class _Claimed(Lease):
@@ -57,19 +62,22 @@ class ClaimDoor:
 
     async def _bound(self, claim: Json, timeout: float, on_wait: OnWait) -> Lease:
         loop = asyncio.get_running_loop()
-        deadline = loop.time() + timeout + _OVERTIME
-        waiting = silence = Waiting("NoOperator", NO_OPERATOR)
-        warning = loop.call_later(_SUSPICIOUS_SILENCE, on_wait, silence)
+        deadline = loop.time() + timeout + ANSWER_TIME  # the operator has the first word on a timeout
+        waiting = Waiting("NoOperator", NO_OPERATOR)
+        warning = loop.call_later(_SUSPICIOUS_SILENCE, on_wait, waiting)
         try:
             async with (
-                asyncio.timeout(min(timeout + _OVERTIME, FAILOVER)) as limit,
+                asyncio.timeout(None) as limit,
+                expecting_operator(timeout) as first_word,
                 aclosing(self._objects.follow(CLAIM, claim)) as versions,
             ):
                 async for version in versions:
                     if not (ready := current_condition(version)):
                         continue
                     warning.cancel()
-                    limit.reschedule(deadline)
+                    first_word.reschedule(None)
+                    granting = ready.reason == "Preparing"
+                    limit.reschedule(max(deadline, loop.time() + (GRANT_TIME if granting else ANSWER_TIME)))
                     status = ClaimStatus.model_validate(version["status"])
                     if status.phase == "Failed":
                         raise _failure(ready, status, waiting)
@@ -82,8 +90,6 @@ class ClaimDoor:
                     )
                     on_wait(waiting)
         except TimeoutError:
-            if waiting is silence:
-                raise errors.Unavailable(NO_OPERATOR, reason=silence.reason) from None
             message = f"no instance within {format_duration(timeout)}: {waiting.message}"
             raise errors.TimedOut(message, estimated_start=waiting.estimated_start) from None
         finally:

@@ -14,6 +14,8 @@ from servicepool.client.errors import Unavailable
 
 FAILOVER = 30.0
 """Seconds for which to wait for a server that is being replaced."""
+GRANT_TIME = 60.0
+"""How long a grant may take once an instance is found: hooks are called, and perhaps on several."""
 _FIRST_CONTACT = 1.0
 _T = TypeVar("_T")
 

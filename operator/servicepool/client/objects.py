@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
+from math import inf
 from typing import TypeVar
 
 from servicepool.api.base import Condition, Json
@@ -18,6 +19,8 @@ NO_OPERATOR = (
     "whether it watches this namespace, "
     "and whether the namespace's label servicepool.io/shard names one that runs"
 )
+ANSWER_TIME = 5.0
+"""Seconds in which even a busy operator says something about an object."""
 _SELF_REVIEW = Kind("authentication.k8s.io/v1", "SelfSubjectReview", "selfsubjectreviews")
 _BY_STATUS: dict[int, type[errors.ServicePoolError]] = {
     400: errors.InvalidRequest,
@@ -49,6 +52,16 @@ def current_condition(body: Json, type_: str = "Ready") -> Condition | None:
         if entry["type"] == type_ and entry.get("observedGeneration", 0) >= body["metadata"]["generation"]:
             return Condition.model_validate(entry)
     return None
+
+
+@asynccontextmanager
+async def expecting_operator(timeout: float = inf) -> AsyncIterator[asyncio.Timeout]:
+    """Raises Unavailable if the block outlasts the caller's timeout, or a failover."""
+    try:
+        async with asyncio.timeout(min(max(timeout, ANSWER_TIME), FAILOVER)) as limit:
+            yield limit
+    except TimeoutError:
+        raise errors.Unavailable(NO_OPERATOR, reason="NoOperator") from None
 
 
 class Objects:
@@ -148,11 +161,8 @@ class Objects:
 
     async def answer(self, kind: Kind, body: Json, answered: Callable[[Json], object]) -> Json | None:
         """The first version that has the operator's answer, or None if the object is deleted first."""
-        try:
-            async with asyncio.timeout(FAILOVER), aclosing(self.follow(kind, body)) as versions:
-                async for version in versions:
-                    if answered(version):
-                        return version
-        except TimeoutError:
-            raise errors.Unavailable(NO_OPERATOR, reason="NoOperator") from None
+        async with expecting_operator(), aclosing(self.follow(kind, body)) as versions:
+            async for version in versions:
+                if answered(version):
+                    return version
         return None

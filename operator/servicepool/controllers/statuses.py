@@ -30,7 +30,9 @@ _DELAYS = {
     kinds.RESERVATION: 0.05,
 }
 _CONDITIONS = TypeAdapter(tuple[Condition, ...])
-_ORDINARY = frozenset({"Checking", "Warming", "Released", "Expired", "Ended", "ReservationPending"})
+_ORDINARY = frozenset(
+    {"Checking", "Warming", "Preparing", "Released", "Expired", "Ended", "ReservationPending"}
+)
 _EVENTS_QUEUED = 1000
 CHECK_LIFETIME = 60.0
 

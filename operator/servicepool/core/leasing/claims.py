@@ -15,6 +15,7 @@ from servicepool.core.leasing import (
     admission,
     endpoints,
     explain,
+    grants,
     promises,
     quotas,
     silence,
@@ -151,8 +152,14 @@ def _hold_off(world: World, claim: Claim, deadline: float, why: Trouble) -> None
 
 
 def _pending(world: World, claim: Claim, waiter: Waiter) -> None:
-    if waiter.instance or _fell_silent(world, claim):
-        return  # a grant takes milliseconds, and a write about it would only be in its way
+    if waiter.instance:
+        # A grant takes milliseconds, and a write about it would only be in its way. A hook may take long.
+        lease = waiter.instance.tenure
+        if lease and world.due(claim, lease.record.granted_at + grants.SLOW_HOOK):
+            _set(world, claim, claim.status, condition("Ready", False, *explain.wait(world, waiter)))
+        return
+    if _fell_silent(world, claim):
+        return
     why, promise = explain.wait(world, waiter), waiter.promise
     end = claim.status.latest_end if why.reason == "CapacityPromised" else None
     estimate = claim.status.estimated_start

@@ -14,6 +14,8 @@ from servicepool.core.leasing.world import World
 HOOK_ATTEMPTS = 3
 RETRY_GRACE = 5.0
 """How long a lease that nobody was told of waits for a retry with its key."""
+SLOW_HOOK = 1.0
+"""A claim says that its instance is being prepared once that has taken this long."""
 _CANDIDATES = 16
 LEASED = Trouble("Leased", "It has a holder.")
 
@@ -116,6 +118,8 @@ def hand_over(world: World, waiter: Waiter, instance: Instance) -> None:
         hooks.call(
             world, instance, "onLease", hook, {"lease": lease, "parameters": waiter.request.parameters or {}}
         )
+        if waiter.claim:
+            world.timers.set(waiter.claim, record.granted_at + SLOW_HOOK)
         return
     tenure.beat_at = tenure.used_at = world.now
     tenure.answers += len(waiter.tickets) + bool(waiter.claim)
