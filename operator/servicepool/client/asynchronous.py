@@ -223,27 +223,21 @@ class AsyncClient:
         count: int = 1,
     ) -> Availability:
         """What is free in a window, and the earliest start for `count` instances."""
-        checked(Arguments, pool=pool)
         window = {"start": unix_time(start), "duration": duration}
-        query = checked(AvailabilityQuery, qos_class=qos_class, count=count, **window)
-        session = self._session
-        return await session.chores.obtain(session.door.availability(pool, query), lambda _: asyncio.sleep(0))
+        return await self._availability(pool, qos_class=qos_class, count=count, **window)
 
     async def explain(
         self, pool: str, *, qos_class: str | None = None, work: float | None = None
     ) -> Explanation:
         """Where a new instance would go now, its predicted time, and why the other nodes lost."""
-        checked(Arguments, pool=pool)
-        query, session = (
-            checked(AvailabilityQuery, qos_class=qos_class, work=work, explain=True),
-            self._session,
-        )
-        answer = await session.chores.obtain(
-            session.door.availability(pool, query), lambda _: asyncio.sleep(0)
-        )
-        if answer.placement is None:
-            raise ServicePoolError("the operator is too old to explain")
+        answer = await self._availability(pool, qos_class=qos_class, work=work, explain=True)
+        assert answer.placement
         return answer.placement
+
+    async def _availability(self, pool: str, **fields: object) -> Availability:
+        checked(Arguments, pool=pool)
+        query, session = checked(AvailabilityQuery, **fields), self._session
+        return await session.chores.obtain(session.door.availability(pool, query))
 
     async def reserve(
         self,

@@ -7,9 +7,9 @@ from servicepool.api.base import Json, Model, Time
 from servicepool.api.claim import ClaimSpec, ClaimStatus
 from servicepool.api.kinds import CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.spelling import parse_time
-from servicepool.client.claim_door import summarize
 from servicepool.client.objects import Objects
 from servicepool.client.reservations import Reservation
+from servicepool.client.stored import summarize
 
 
 class CalendarEntry(Model):

@@ -27,13 +27,15 @@ class Chores:
         task.add_done_callback(self._work.discard)
         return task
 
-    async def obtain(self, work: Coroutine[Any, Any, _T], undo: Callable[[_T], Awaitable[object]]) -> _T:
-        """Runs work that closing the client interrupts, and whose result must not be dropped."""
+    async def obtain(
+        self, work: Coroutine[Any, Any, _T], undo: Callable[[_T], Awaitable[object]] | None = None
+    ) -> _T:
+        """Runs work that closing the client interrupts. `undo` gets a result that comes too late."""
         task = self.spawn(work)
         try:
             return await task
         except asyncio.CancelledError:
-            if task.done() and not task.cancelled() and not task.exception():
+            if undo and task.done() and not task.cancelled() and not task.exception():
                 await self.settle_or_warn(lambda: undo(task.result()))
             if (caller := asyncio.current_task()) and not caller.cancelling():
                 raise ServicePoolError("the client was closed") from None

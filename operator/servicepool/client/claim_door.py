@@ -6,18 +6,15 @@ from collections.abc import Callable, Mapping
 from contextlib import aclosing, suppress
 from typing import NoReturn
 
-from pydantic import Field
-
 from servicepool.api import names
 from servicepool.api.base import Condition, Json
 from servicepool.api.claim import ClaimStatus, LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
-from servicepool.api.instance import InstanceStatus
 from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.placement import Run
 from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.api.spelling import format_duration
-from servicepool.client import errors
+from servicepool.client import errors, stored
 from servicepool.client.door import GRANT_TIME, Clock, InstanceQuery, OnWait, Waiting
 from servicepool.client.inputs import has_labels
 from servicepool.client.objects import (
@@ -28,14 +25,10 @@ from servicepool.client.objects import (
     expecting_operator,
     fresh_name,
 )
+from servicepool.client.stored import ClaimedLease
 
 _KEPT_WHEN_FINISHED = "1m"
 _SUSPICIOUS_SILENCE = 3.0
-
-
-class _Claimed(Lease):
-    claim_uid: str = Field(exclude=True)
-    """A claim that is made again under the same name holds another lease."""
 
 
 class ClaimDoor:
@@ -82,7 +75,7 @@ class ClaimDoor:
                     if status.phase == "Failed":
                         raise _failure(ready, status, waiting)
                     if status.phase != "Pending":
-                        return _held_by(version)
+                        return stored.held_by(version)
                     if ready.reason.endswith("NotFound"):
                         await self._require_what_it_names(claim["spec"], ready.message)
                     waiting = Waiting(
@@ -106,23 +99,23 @@ class ClaimDoor:
             raise errors.NotFound(verdict, reason="NotFound") from None
 
     async def find(self, lease_id: str) -> Lease:
-        lease = _lease_on(await self._instance(lease_id))
+        lease = stored.lease_on(await self._instance(lease_id))
         return await self.refresh(lease) if lease.claim else lease
 
     async def refresh(self, lease: Lease) -> Lease:
-        if not isinstance(lease, _Claimed):
+        if not isinstance(lease, ClaimedLease):
             return await self.find(lease.id)
-        return _updated(lease, await self._claim(lease))
+        return stored.updated(lease, await self._claim(lease))
 
     async def watch(self, lease: Lease, on_change: Callable[[Lease], None]) -> NoReturn:
-        if isinstance(lease, _Claimed):
+        if isinstance(lease, ClaimedLease):
             async with aclosing(self._objects.follow(CLAIM, await self._claim(lease))) as claims:
                 async for claim in claims:
-                    on_change(_updated(lease, claim))
+                    on_change(stored.updated(lease, claim))
             raise await self._why_gone(lease)
         async with aclosing(self._objects.follow(INSTANCE, await self._instance(lease.id))) as instances:
             async for instance in instances:
-                on_change(_lease_on(_holding(instance, lease.id)))
+                on_change(stored.lease_on(stored.holding(instance, lease.id)))
         raise errors.LeaseLost(f"the instance {lease.instance} was deleted", reason="InstanceDeleted")
 
     async def renew(self, lease: Lease | str, duration: float | None) -> Lease:
@@ -132,29 +125,29 @@ class ClaimDoor:
             except errors.NotFound as error:  # the lease API takes it for one that is over, too
                 raise errors.LeaseLost(str(error)) from None
         if duration is None:
-            return _updated(lease, await self._patch(lease, {}))
+            return stored.updated(lease, await self._patch(lease, {}))
         total = format_duration(self._clock.now() + duration - lease.granted_at)
         changed = await self._patch(lease, {"duration": total})
         claim = await self._objects.answer(
-            CLAIM, changed, lambda claim: current_condition(claim, "Renewed") or _is_finished(claim)
+            CLAIM, changed, lambda claim: current_condition(claim, "Renewed") or stored.is_finished(claim)
         )
         if claim is None:
             raise await self._why_gone(lease)
-        lease = _updated(lease, claim)
+        lease = stored.updated(lease, claim)
         if (renewed := current_condition(claim, "Renewed")) and renewed.status != "True":
             latest_end = ClaimStatus.model_validate(claim["status"]).latest_end
             raise errors.Refused(renewed.message, reason=renewed.reason, latest_end=latest_end)
         return lease
 
     async def release(self, lease: Lease | str) -> None:
-        if isinstance(lease, _Claimed) and lease.claim:
+        if isinstance(lease, ClaimedLease) and lease.claim:
             return await self._objects.delete(CLAIM, lease.claim, uid=lease.claim_uid)
         while True:
             try:
                 instance = await self._instance(lease if isinstance(lease, str) else lease.id)
             except (errors.LeaseLost, errors.NotFound):
                 return None
-            if (found := _lease_on(instance)).claim:
+            if (found := stored.lease_on(instance)).claim:
                 return await self.release(found)
             # A conflict means that the instance has changed, perhaps to another holder's.
             with suppress(errors.Refused):
@@ -163,11 +156,11 @@ class ClaimDoor:
 
     async def report(self, lease: Lease, run: Run) -> None:
         text = f"{run.work!r} {run.seconds!r} {secrets.token_hex(4)}"
-        _updated(lease, await self._patch(lease, {}, {names.RUN_ANNOTATION: text}))
+        stored.updated(lease, await self._patch(lease, {}, {names.RUN_ANNOTATION: text}))
 
     async def leases(self, pool: str | None, labels: Mapping[str, str] | None) -> list[Lease]:
         mine = (None, await self._objects.user())
-        leases = [_lease_on(body) for body in await self._instances(pool) if _record(body)]
+        leases = [stored.lease_on(body) for body in await self._instances(pool) if stored.live_record(body)]
         # An instance learns of its claim's deletion a little later.
         claims = {claim["metadata"]["uid"] for claim in await self._objects.items(CLAIM)}
         return [
@@ -175,11 +168,11 @@ class ClaimDoor:
             for lease in leases
             if lease.holder in mine
             and has_labels(lease.labels, labels)
-            and (not isinstance(lease, _Claimed) or lease.claim_uid in claims)
+            and (not isinstance(lease, ClaimedLease) or lease.claim_uid in claims)
         ]
 
     async def instances(self, pool: str, query: InstanceQuery) -> list[InstanceSummary]:
-        found = [summarize(body) for body in await self._instances(pool)]
+        found = [stored.summarize(body) for body in await self._instances(pool)]
         if not found:
             await self._objects.require(POOL, pool)
         return [
@@ -208,9 +201,9 @@ class ClaimDoor:
 
     async def _instance(self, lease_id: str) -> Json:
         name = names.instance_of(lease_id).strip(".")
-        return _holding(await self._objects.get(INSTANCE, name) if name else None, lease_id)
+        return stored.holding(await self._objects.get(INSTANCE, name) if name else None, lease_id)
 
-    async def _claim(self, lease: _Claimed) -> Json:
+    async def _claim(self, lease: ClaimedLease) -> Json:
         claim = await self._objects.get(CLAIM, lease.claim or "")
         if claim is None or claim["metadata"]["uid"] != lease.claim_uid:
             raise await self._why_gone(lease)
@@ -218,7 +211,7 @@ class ClaimDoor:
 
     async def _patch(self, lease: Lease, spec: Json, annotations: Json | None = None) -> Json:
         """Each change is a heartbeat too."""
-        if not isinstance(lease, _Claimed):
+        if not isinstance(lease, ClaimedLease):
             raise errors.Refused(f"the lease {lease.id} has no claim: set SERVICEPOOL_URL to change it")
         metadata = _heartbeat(lease.claim_uid)
         metadata["annotations"] |= annotations or {}
@@ -240,19 +233,6 @@ class ClaimDoor:
         return errors.LeaseLost(f"the lease {lease.id} was released: its claim is deleted", reason="Released")
 
 
-def summarize(instance: Json) -> InstanceSummary:
-    status = InstanceStatus.model_validate(instance.get("status", {}))
-    return InstanceSummary(
-        name=instance["metadata"]["name"],
-        pool=instance["spec"].get("pool", ""),
-        qos_class=instance["spec"].get("qosClass"),
-        revision=instance["spec"].get("revision"),
-        phase=status.phase,
-        lease=status.lease.summary() if status.lease else None,
-        endpoint=status.endpoint,
-    )
-
-
 def _failure(ready: Condition, status: ClaimStatus, last: Waiting) -> errors.ServicePoolError:
     return errors.error_type(ready.reason, errors.Refused)(
         ready.message.removesuffix(" Create a new claim to try again."),
@@ -265,51 +245,3 @@ def _failure(ready: Condition, status: ClaimStatus, last: Waiting) -> errors.Ser
 
 def _heartbeat(claim_uid: str) -> Json:
     return {"uid": claim_uid, "annotations": {names.HEARTBEAT_ANNOTATION: secrets.token_hex(4)}}
-
-
-def _record(instance: Json) -> Json:
-    status = instance.get("status", {})
-    return status.get("lease", {}) if status.get("phase") == "Leased" else {}
-
-
-def _holding(instance: Json | None, lease_id: str) -> Json:
-    if instance and _record(instance).get("id") == lease_id:
-        return instance
-    for ended in (instance or {}).get("status", {}).get("ended", ()):
-        if ended["id"] == lease_id:
-            raise errors.LeaseLost(ended["message"], reason=ended["reason"])
-    raise errors.NotFound(f"there is no lease {lease_id} in this namespace, or it ended a while ago")
-
-
-def _lease_on(instance: Json) -> Lease:
-    record = _record(instance)
-    lease = _fields(record, instance["metadata"]["name"], instance)
-    if "claim" in record:
-        return _Claimed.model_validate(lease | {"claimUid": record["request"]})
-    return Lease.model_validate(lease)
-
-
-def _held_by(claim: Json) -> Lease:
-    if _is_finished(claim):
-        ready = next(entry for entry in claim["status"]["conditions"] if entry["type"] == "Ready")
-        raise errors.LeaseLost(ready.get("message", ""), reason=ready["reason"])
-    status, metadata = claim["status"], claim["metadata"]
-    lease = _fields(status["lease"], names.instance_of(status["lease"]["id"]), claim)
-    return _Claimed.model_validate(lease | {"claim": metadata["name"], "claimUid": metadata["uid"]})
-
-
-def _fields(lease: Json, instance: str, owner: Json) -> Json:
-    shape = {"pool": owner["spec"]["pool"], "qosClass": owner["spec"].get("qosClass")}
-    return lease | shape | {"instance": instance, "endpoint": owner["status"]["endpoint"]}
-
-
-def _updated(lease: Lease, claim: Json) -> Lease:
-    """A claim may still be Pending just after its lease was granted."""
-    if claim.get("status", {}).get("phase", "Pending") == "Pending":
-        return lease
-    held = _held_by(claim)
-    return lease.but(expires_at=held.expires_at, preempted=held.preempted)
-
-
-def _is_finished(claim: Json) -> bool:
-    return claim.get("status", {}).get("phase") in ("Expired", "Lost", "Failed")
