@@ -1,5 +1,6 @@
 """The operator as a local process, behind a proxy that delays, drops and refuses."""
 
+import json
 import signal
 import time
 from contextlib import asynccontextmanager
@@ -15,7 +16,7 @@ from servicepool.api.names import HEARTBEAT_ANNOTATION as BEAT
 from servicepool.client.background import entered
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
-from tests.e2e.support.kube import checked, eventually, phase, throughout
+from tests.e2e.support.kube import checked, eventually, manifest, phase, shell, throughout
 
 ACQUIRE = "/pools/pool/leases"
 
@@ -76,6 +77,30 @@ def test_row_5_a_claim_binds_to_the_instance_that_a_killed_operator_leased_for_i
     with LocalOperator(cluster.kubeconfig):
         status = space.until_phase(kinds.CLAIM, "mine", "Bound")["status"]
         assert {status["instance"]: status["lease"]["id"]} == granted == leases(space)
+
+
+def test_objects_too_deep_to_parse_are_invalid_and_stop_neither_a_watch_nor_a_listing(space, cluster, local):
+    def create(kind, name, spec):
+        body = json.dumps(manifest(kind, name, spec)).replace('"DEEP"', "[" * 2000 + "]" * 2000)
+        space.http.post(
+            kind.path(space.name), content=body, headers={"Content-Type": "application/json"}
+        ).raise_for_status()
+
+    def until_invalid(*objects):
+        space.kubectl(
+            "wait", "--for=jsonpath={.status.conditions[0].reason}=Invalid", *objects, "--timeout=90s"
+        )
+
+    try:
+        create(kinds.POOL, "deep", {"template": shell(overhead="DEEP")})
+        create(kinds.CLAIM, "watched", {"pool": "deep", "parameters": {"a": "DEEP"}})
+        until_invalid("servicepool/deep", "serviceclaim/watched")
+        local.process.terminate()
+        create(kinds.CLAIM, "listed", {"pool": "deep", "parameters": {"a": "DEEP"}})
+        with LocalOperator(cluster.kubeconfig):
+            until_invalid("serviceclaim/listed")
+    finally:
+        space.kubectl("delete", "serviceclaims,servicepools", "--all")
 
 
 def test_a_grant_whose_reply_is_lost_is_one_lease(space, proxy, api):

@@ -21,6 +21,7 @@ from servicepool.api import spelling
 Json = dict[str, Any]
 RULES = "x-kubernetes-validations"
 MAX_MEMBERS = 1000
+MAX_NESTING = 64
 _MAX_SECONDS = 999_999_999
 
 
@@ -90,6 +91,18 @@ def _positive(seconds: float) -> float:
     return seconds
 
 
+def _shallow(value: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Copying, masking and sending it all recurse."""
+    level: list[Any] = [value]
+    for _ in range(MAX_NESTING):
+        children = (
+            child for each in level for child in (each.values() if isinstance(each, Mapping) else each)
+        )
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return value
+    raise ValueError(f"may be nested {MAX_NESTING} deep at most")
+
+
 def _duration_schema(*, positive: bool) -> WithJsonSchema:
     longest = spelling.LONGEST_DURATION_TEXT
     text: Json = {"type": "string", "pattern": spelling.DURATION_PATTERN, "maxLength": longest}
@@ -123,7 +136,9 @@ Labels = Annotated[
     Field(max_length=32),
 ]
 Opaque = Annotated[
-    Mapping[str, Any], WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True})
+    Mapping[str, Any],
+    AfterValidator(_shallow),
+    WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True}),
 ]
 
 

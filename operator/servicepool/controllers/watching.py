@@ -30,7 +30,8 @@ WATCHED = (
     kinds.AVAILABILITY_CHECK,
 )
 # These change with every lease. kopf starts a worker for each object, which costs as much as the grant does.
-_STREAMED = (kinds.INSTANCE, kinds.POD, kinds.CLAIM)
+# A pool is here because kopf's parser would end the operator over one that is nested very deeply.
+_STREAMED = (kinds.INSTANCE, kinds.POD, kinds.CLAIM, kinds.POOL)
 _STEP = 8
 _IDENTITY: Any = "servicepool"  # kopf's own needs a user name, and the image's user has none
 _BY_PATH = {kind.path(): kind for kind in WATCHED}

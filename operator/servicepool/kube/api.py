@@ -9,6 +9,7 @@ import orjson
 
 from servicepool.api.kinds import Kind
 from servicepool.kube.config import Connection
+from servicepool.kube.decoding import decode
 
 Json = dict[str, Any]
 _PAGE = 500
@@ -85,9 +86,9 @@ class KubeApi:
                 timeout=aiohttp.ClientTimeout(total=timeout),
             ) as response:
                 await _check(response)
-                answer: Json = orjson.loads(await response.read())
+                answer: Json = decode(await response.read())
                 return answer
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             raise self._unreachable(error) from error
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
@@ -147,11 +148,11 @@ class KubeApi:
             ) as response:
                 await _check(response)
                 async for line in response.content:
-                    event = orjson.loads(line)
+                    event = decode(line)
                     if event["type"] == "ERROR":
                         raise _refusal(event["object"].get("code", 500), event["object"])
                     yield event["type"], event["object"]
-        except (aiohttp.ClientError, TimeoutError) as error:
+        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
             raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception) -> ApiError:
