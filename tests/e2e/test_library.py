@@ -89,6 +89,13 @@ def test_a_cause_has_one_error_type(client):
     assert reasons and len(client.leases()) == 3
 
 
+def test_an_invalid_claim_does_not_hide_the_rest_of_the_calendar(cluster, space):
+    space.claim("invalid", labels={"not a key": "x"}, wait=False)
+    space.claim("valid", wait=False)
+    with Client(cluster.kubeconfig, namespace=space.name) as client:
+        assert [entry.name for entry in client.calendar()] == ["valid"]
+
+
 @pytest.mark.timeout(120)
 def test_a_short_timeout_holds_where_no_operator_answers(cluster, spaces, monkeypatch):
     """The wait for a failover is made endless, so that only the caller's own timeout can end the calls."""

@@ -23,7 +23,7 @@ from servicepool.client.errors import InvalidRequest, LeaseLost, ServicePoolErro
 from servicepool.client.inputs import Arguments, Moment, Span, checked, unix_time
 from servicepool.client.keeper import Keeper
 from servicepool.client.lease import AsyncLease
-from servicepool.client.objects import expecting_operator, fresh_name
+from servicepool.client.objects import expecting_operator, fresh_name, readable
 from servicepool.client.reservations import Reservation, book
 from servicepool.client.session import Session
 from servicepool.client.settings import Path, Settings
@@ -278,7 +278,7 @@ class AsyncClient:
         )
 
     async def reservations(self, pool: str | None = None) -> list[Reservation]:
-        found = map(Reservation.of, await self._session.objects.items(RESERVATION))
+        found = readable(Reservation.of, await self._session.objects.items(RESERVATION))
         return [reservation for reservation in found if pool in (None, reservation.spec.pool)]
 
     async def cancel_reservation(self, name: str) -> None:

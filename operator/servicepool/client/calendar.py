@@ -7,7 +7,7 @@ from servicepool.api.base import Json, Model, Time
 from servicepool.api.claim import ClaimSpec, ClaimStatus
 from servicepool.api.kinds import CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.spelling import parse_time
-from servicepool.client.objects import Objects
+from servicepool.client.objects import Objects, readable
 from servicepool.client.reservations import Reservation
 from servicepool.client.stored import summarize
 
@@ -29,9 +29,9 @@ class CalendarEntry(Model):
 
 async def read_calendar(objects: Objects, pool: str | None) -> list[CalendarEntry]:
     entries = [
-        *map(_reservation, await objects.items(RESERVATION)),
-        *map(_lease, await objects.items(INSTANCE, labelSelector=names.POOL_LABEL)),
-        *map(_waiting_claim, await objects.items(CLAIM)),
+        *readable(_reservation, await objects.items(RESERVATION)),
+        *readable(_lease, await objects.items(INSTANCE, labelSelector=names.POOL_LABEL)),
+        *readable(_waiting_claim, await objects.items(CLAIM)),
     ]
     wanted = [entry for entry in entries if entry and pool in (None, entry.pool)]
     if pool and not wanted:

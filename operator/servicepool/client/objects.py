@@ -2,10 +2,12 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, suppress
 from math import inf
 from typing import TypeVar
+
+from pydantic import ValidationError
 
 from servicepool.api.base import Condition, Json
 from servicepool.api.kinds import Kind
@@ -52,6 +54,13 @@ def current_condition(body: Json, type_: str = "Ready") -> Condition | None:
         if entry["type"] == type_ and entry.get("observedGeneration", 0) >= body["metadata"]["generation"]:
             return Condition.model_validate(entry)
     return None
+
+
+def readable(read: Callable[[Json], _T], bodies: list[Json]) -> Iterator[_T]:
+    """Leaves out the objects that the operator marks as Invalid, so that they do not hide the others."""
+    for body in bodies:
+        with suppress(ValidationError):
+            yield read(body)
 
 
 @asynccontextmanager
