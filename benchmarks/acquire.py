@@ -1,13 +1,12 @@
 """Times leases against a bare conditional status write, and a cold start against a pod made directly."""
 
 import argparse
-import asyncio
 from statistics import mean
 
 import numpy as np
 
-from benchmarks.bench import Bench, bench
-from harness import BUSYBOX, running_cluster
+from benchmarks.bench import Bench, on_bench
+from harness import BUSYBOX
 
 PAUSE = 0.04
 ROUNDS = 5  # of a burst, each shorter than a cycle of the API server's garbage collector
@@ -92,15 +91,11 @@ def main() -> None:
     parser.add_argument("--as-deployed", action="store_true", help="time the operator that is running")
     options = parser.parse_args()
 
-    async def run() -> None:
-        async with bench(cluster, nodes=20) as here:
-            for name in options.only or PARTS:
-                await PARTS[name](here)
+    async def measure(here: Bench) -> None:
+        for name in options.only or PARTS:
+            await PARTS[name](here)
 
-    with running_cluster() as cluster:
-        if not options.as_deployed:
-            cluster.deploy()
-        asyncio.run(run())
+    on_bench(measure, nodes=20, as_deployed=options.as_deployed)
 
 
 if __name__ == "__main__":

@@ -4,19 +4,18 @@ import asyncio
 import json
 import re
 import secrets
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Any
 
-from harness.cluster import Cluster
+from harness import Cluster, running_cluster
 from harness.images import OPERATOR_IMAGE
 from harness.simulated_nodes import SimulatedNodes, simulated_nodes
 from servicepool.api import kinds, names
+from servicepool.api.base import Json
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
 
-Json = dict[str, Any]
 _OWNER = "servicepool.io/benchmark"
 _UNITS = "units.benchmark.servicepool.io"
 _SETUP = f"""
@@ -153,3 +152,14 @@ async def bench(cluster: Cluster, nodes: int) -> AsyncIterator[Bench]:
             await made.kubectl("delete", "namespace", made.namespace, "--wait=false")
             await made.kubectl("delete", "namespaces", "-l", f"{_OWNER}={made.namespace}", "--wait=false")
             await made.kubectl("delete", "crd", _UNITS, "--wait=false")
+
+
+def on_bench(measure: Callable[[Bench], Awaitable[None]], *, nodes: int, as_deployed: bool = False) -> None:
+    async def run(cluster: Cluster) -> None:
+        async with bench(cluster, nodes) as here:
+            await measure(here)
+
+    with running_cluster() as cluster:
+        if not as_deployed:
+            cluster.deploy()
+        asyncio.run(run(cluster))

@@ -10,7 +10,7 @@ from functools import partial
 from statistics import median
 from typing import Any
 
-from harness import running_cluster
+from harness import Cluster, running_cluster
 from harness.commands import run
 from harness.local_operator import COMMAND
 from harness.outsider import Outsider, outsider
@@ -92,7 +92,7 @@ def measure(user: Outsider, template: dict[str, Any], size: int) -> None:
         times.show(baseline)
 
 
-async def main() -> None:
+async def main(cluster: Cluster) -> None:
     async with KubeApi(connect(cluster.kubeconfig)) as api, simulated_nodes(api, 20) as nodes:
         for size in SIZES:
             with outsider(cluster) as user:
@@ -102,4 +102,4 @@ async def main() -> None:
 if __name__ == "__main__":
     with running_cluster() as cluster:
         cluster.deploy()
-        asyncio.run(main())
+        asyncio.run(main(cluster))

@@ -7,8 +7,7 @@ import random
 from pathlib import Path
 from statistics import median
 
-from benchmarks.bench import Bench, bench
-from harness import running_cluster
+from benchmarks.bench import Bench, on_bench
 from servicepool.api import names
 from servicepool.controllers.election import TERM
 
@@ -95,15 +94,8 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=5)
     parser.add_argument("--as-deployed", action="store_true", help="time the operator that is running")
     options = parser.parse_args()
-
-    async def run() -> None:
-        async with bench(cluster, nodes=3) as here:
-            await measure(here, options.only or list(EVENTS), options.trials)
-
-    with running_cluster() as cluster:
-        if not options.as_deployed:
-            cluster.deploy()
-        asyncio.run(run())
+    events = options.only or list(EVENTS)
+    on_bench(lambda here: measure(here, events, options.trials), nodes=3, as_deployed=options.as_deployed)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,7 @@ import re
 from typing import NamedTuple
 
 from benchmarks.acquire import PAUSE, milliseconds, report, report_lag
-from benchmarks.bench import Bench, bench
-from harness import running_cluster
+from benchmarks.bench import Bench, on_bench
 from harness.simulated_nodes import in_parallel
 from servicepool.api import kinds, names
 
@@ -101,14 +100,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pools", type=int, default=500, choices=range(100, 1001, 100))
     options = parser.parse_args()
-
-    async def run() -> None:
-        async with bench(cluster, nodes=20) as here:
-            await measure(here, options.pools)
-
-    with running_cluster() as cluster:
-        cluster.deploy()
-        asyncio.run(run())
+    on_bench(lambda here: measure(here, options.pools), nodes=20)
 
 
 if __name__ == "__main__":
