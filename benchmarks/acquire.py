@@ -26,9 +26,8 @@ async def latency(here: Bench) -> None:
     before = await here.metrics()
     times = await here.measure("latency", pool="steady", count=(count := 500), pause=PAUSE)
     for label, percentile in (("median", 50), ("99th percentile", 99)):
-        report(
-            f"warm acquire, {label}", *(milliseconds(times[name], percentile) for name in ("acquire", "bare"))
-        )
+        ours, bare = (milliseconds(times[name], percentile) for name in ("acquire", "bare"))
+        report(f"warm acquire, {label}", ours, bare)
     await here.emptied("steady", down_to=100)
     grown = {name: value - before.get(name, 0) for name, value in (await here.metrics()).items()}
     for name, writes in sorted(grown.items()):
@@ -62,8 +61,8 @@ async def burst(here: Bench) -> None:
         await here.settled()
         await here.emptied("burst", down_to=500)
         rounds.append(await here.measure("burst", pool="burst", count=500, clients=64))
-    rates = (500 / mean(times[name][0] for times in rounds) for name in ("acquire", "bare"))
-    report("500 acquires from 64 clients, throughput", *rates, unit="a second")
+    ours, bare = (500 / mean(times[name][0] for times in rounds) for name in ("acquire", "bare"))
+    report("500 acquires from 64 clients, throughput", ours, bare, unit="a second")
     print("  by round:", *(f"{times['bare'][0] / times['acquire'][0]:.2f}x" for times in rounds))
 
 

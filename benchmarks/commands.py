@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 from harness import Cluster, running_cluster
 from harness.commands import run
@@ -19,6 +19,7 @@ from servicepool.api import kinds, names
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
 
+T = TypeVar("T")
 SIZES = (10, 1000)
 """Instances, of which half are leased."""
 ROUNDS = 5
@@ -29,7 +30,7 @@ class Timings:
     def __init__(self) -> None:
         self.seconds: dict[str, list[float]] = defaultdict(list)
 
-    def take(self, name: str, work: Callable[[], Any]) -> Any:
+    def take(self, name: str, work: Callable[[], T]) -> T:
         began = time.perf_counter()
         result = work()
         self.seconds[name].append(time.perf_counter() - began)

@@ -26,11 +26,12 @@ PAUSE = 0.1
 async def main() -> None:
     connection, grants, counts = connect(), defaultdict(list), Counter(failed=0, leases=0)
     async with KubeApi(connection) as api:
-        found = (await api.get(kinds.CONFIG_MAP, names.SYSTEM_NAMESPACE, names.DISCOVERY_CONFIG_MAP))["data"]
+        path = kinds.CONFIG_MAP.path(names.SYSTEM_NAMESPACE, names.DISCOVERY_CONFIG_MAP)
+        found = (await api.request("GET", path))["data"]
     web = aiohttp.ClientSession(
         f"{found['url'].rstrip('/')}/v1/namespaces/{connection.namespace}/",
         connector=aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=found["ca.crt"])),
-        headers={"Authorization": connection.authorization()},
+        headers={"Authorization": connection.authorization() or ""},
         timeout=aiohttp.ClientTimeout(sock_connect=0.5, total=5),
         raise_for_status=True,
     )

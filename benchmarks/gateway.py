@@ -82,7 +82,7 @@ def set_up(holder: Outsider) -> dict[str, Json]:
     nginx = ("nginx", "-e", "stderr", "-c", "/files/nginx.conf")
     files(holder, "backend", {"nginx.conf": NGINX % BACKEND, "large": "x" * (512 << 10)})
     backend_spec = pod_spec(TOOLS.name, "backend", 8080, *nginx)
-    spec = {"maxInstances": LEASES, "template": {"spec": backend_spec}}
+    spec: Json = {"maxInstances": LEASES, "template": {"spec": backend_spec}}
     holder.apply(
         {
             "apiVersion": names.API_VERSION,
@@ -106,7 +106,7 @@ def set_up(holder: Outsider) -> dict[str, Json]:
     }
     scripts = {f"{index}.lua": WRK % (headers, call) for index, call in enumerate(WORKLOADS.values())}
     files(holder, "proxies", contents | scripts)
-    specs = {
+    specs: dict[str, Json] = {
         "bare": pod_spec(
             "servicepool:dev", "proxies", 8443, "python", "/files/bare.py", json.dumps(backends)
         ),

@@ -116,7 +116,7 @@ async def ground(cluster: Cluster, spares: int) -> AsyncIterator[Ground]:
                 spec = {"template": nodes.template(), "minIdle": spares, "maxIdle": spares}
                 metadata = {"namespace": namespace, "name": "pool"}
                 await api.create(kinds.POOL, {"metadata": metadata, "spec": spec | {"maxInstances": 1000}})
-                made = Ground(api, operator, Target(URL(operator.url).port, namespace, tokens), spares)
+                made = Ground(api, operator, Target(URL(operator.url).port or 80, namespace, tokens), spares)
                 await made.filled()
                 yield made
             finally:

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import uvloop
 
@@ -33,7 +34,9 @@ class Callers:
         self.seconds: Seconds = defaultdict(list)
         """By call and answer, such as `acquire 503`."""
 
-    async def call(self, name: str, method: str, path: str, body: str = "", caller: int = 0) -> dict | None:
+    async def call(
+        self, name: str, method: str, path: str, body: str = "", caller: int = 0
+    ) -> dict[str, Any] | None:
         """The answer's document, if it is a success that has one."""
         target, started = self._target, time.monotonic()
         request = (

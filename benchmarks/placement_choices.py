@@ -2,6 +2,7 @@
 
 from benchmarks.placement_search import Case
 from servicepool.api import names
+from servicepool.api.base import Json
 from servicepool.api.placement import ZONE_LABEL, Performance
 from servicepool.core.facts import Node
 from servicepool.core.placement.matching import Match
@@ -14,7 +15,7 @@ NODES = {
 }
 
 
-def choose(sizes: range, profile: dict, link: dict, data: dict | None = None, site: str = "") -> Match:
+def choose(sizes: range, profile: Json, link: Json, data: Json | None = None, site: str = "") -> Match:
     performance = Performance(
         profile={"compute": {"occupancy": 240}, **profile}, network={"betweenSites": link}
     )

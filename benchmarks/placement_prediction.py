@@ -82,7 +82,8 @@ class Trial:
 
         def is_seen() -> bool:
             pool = self.pool()
-            return pool["status"]["conditions"][0]["observedGeneration"] == pool["metadata"]["generation"]
+            observed = pool["status"]["conditions"][0]["observedGeneration"]
+            return bool(observed == pool["metadata"]["generation"])
 
         wait_for("the operator to see the delay", is_seen)
 
@@ -94,7 +95,7 @@ class Trial:
 
             def run(work: int, delay: float) -> float:
                 body = {"portfolio": PORTFOLIO, "work": work, "dataDelay": delay}
-                return lease.http.post("/run", json=body).raise_for_status().json()["seconds"]
+                return float(lease.http.post("/run", json=body).raise_for_status().json()["seconds"])
 
             run(2 * gang.members, 0)  # opens the connections
             for delay in delays:

@@ -32,7 +32,7 @@ class Case(NamedTuple):
     data: dict[str, Any] | None = None
 
     def matching(self) -> Matching:
-        template = {"spec": {"containers": [{}]}}
+        template: dict[str, Any] = {"spec": {"containers": [{}]}}
         blueprint = Blueprint.model_validate(
             {"template": template, "placement": self.placement, "data": self.data}
         )

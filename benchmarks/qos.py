@@ -20,6 +20,7 @@ import numpy as np
 from harness import running_cluster
 from harness.cluster import Cluster
 from servicepool.api import kinds
+from servicepool.api.base import Json
 from tests.e2e.support.kube import Space, shell
 from tests.e2e.support.operator import Operator
 
@@ -37,7 +38,7 @@ class Caller:
     """Asks at random times, holds for a while, and releases."""
 
     http: aiohttp.ClientSession
-    body: dict
+    body: Json
     rate: float
     hold: tuple[float, float]
     waits: list[tuple[float, float, bool]] = field(default_factory=list)
@@ -78,7 +79,7 @@ class Caller:
         click.echo(
             f"Gold, {name}: {sum(warm)} of {len(waits)} warm, median {median:.1f} ms, p99 {p99:.1f} ms"
         )
-        return p99
+        return float(p99)
 
 
 @contextmanager

@@ -7,11 +7,13 @@ its instance, and taking in a new request in its place. Time is the processor's,
 import statistics
 import time
 from itertools import count
+from typing import cast
 
 import click
 
 from servicepool.core import events
 from servicepool.core.broker import Broker
+from servicepool.core.effects import Effect
 from servicepool.simulate.classes.manifests import Manifests
 from servicepool.simulate.classes.play import Play
 from servicepool.simulate.classes.scenario import Scenario
@@ -24,7 +26,7 @@ class Timed:
     def __init__(self, broker: Broker) -> None:
         self.broker, self.seconds = broker, 0.0
 
-    def handle(self, event: events.Event, now: float) -> list:
+    def handle(self, event: events.Event, now: float) -> list[Effect]:
         began = time.process_time()
         effects = self.broker.handle(event, now)
         self.seconds += time.process_time() - began
@@ -51,7 +53,8 @@ class Queue:
         load = {"pool": "pool", "door": door, "timeout": "1d", "rate": "1/d", "hold": 1, "start": "1w"}
         nodes = {"count": 6, "allocatable": {"cpu": (SEATS + 2) // 6}}
         self.play = Play(manifests, Scenario(nodes=nodes, loads=[load], warmup=WARMUP, shutdown=0))
-        self.play.broker = self.timed = Timed(self.play.broker)
+        self.timed = Timed(self.play.broker)
+        self.play.broker = cast(Broker, self.timed)
         self.tenants, self.asked = waiters // per_tenant if per_tenant else 1, count()
         for _ in range(SEATS):
             self.ask()

@@ -2,20 +2,21 @@
 
 import click
 
+from servicepool.api.base import Json
 from servicepool.simulate.classes.manifests import Manifests
 from servicepool.simulate.classes.play import Play
 from servicepool.simulate.classes.report import Report
 from servicepool.simulate.classes.scenario import Scenario
 
 SEATS, GOLD_HOLD, SKIP = 200, 60, 600
-FLOODS = {
+FLOODS: dict[str, tuple[Json, Json]] = {
     "short": ({"hold": [60, 180]}, {}),
     "short, reused": ({"hold": [60, 180]}, {"reuse": True}),
     "long": ({"hold": [600, 1800]}, {}),
     "long, booked": ({"hold": 1200, "duration": 1200, "door": "claim"}, {}),
     "long, preemptible": ({"hold": [600, 1800]}, {"preemptible": True}),
 }
-ASKERS = {
+ASKERS: dict[str, tuple[Json, ...]] = {
     "http": ({"hold": [60, 180]}, {"hold": [60, 180]}),
     "claims": ({"hold": 120, "duration": 120, "door": "claim"},) * 2,
     "claims, unequal": tuple({"hold": hold, "duration": hold, "door": "claim"} for hold in (300, 100)),
@@ -23,7 +24,7 @@ ASKERS = {
 
 
 def simulate(
-    seats: int, loads: list[dict], minutes: int, seed: int, reuse: bool = False, **bronze: object
+    seats: int, loads: list[Json], minutes: int, seed: int, reuse: bool = False, **bronze: object
 ) -> Report:
     gold = {"priority": 100, "objective": {"wait": "0s", "percentile": 99}, "share": {"guaranteed": "30%"}}
     container = {"name": "app", "image": "app", "resources": {"requests": {"cpu": 1}}}
@@ -47,7 +48,7 @@ def simulate(
     return Report.of(Play(manifests, Scenario.model_validate(scenario), seed).play())
 
 
-def rate(seats: float, load: dict) -> str:
+def rate(seats: float, load: Json) -> str:
     """At which the load would keep this many seats busy."""
     hold = load["hold"]
     return f"{seats / (sum(hold) / 2 if isinstance(hold, list) else hold):f}/s"

@@ -3,6 +3,7 @@
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 import click
 import orjson
@@ -29,13 +30,14 @@ from harness.layout import CACHE
 @click.option("--quick", is_flag=True, help="Do not wait two minutes for finished instances to be deleted.")
 @click.option("--output", type=click.Path(file_okay=False, path_type=Path), default=CACHE / "chaos")
 @click.option("--as-deployed", is_flag=True, help="Leave the cluster's CRDs and images as they are.")
-def main(without: tuple[str, ...], quick: bool, as_deployed: bool, **options) -> None:
+def main(without: tuple[str, ...], quick: bool, as_deployed: bool, **options: Any) -> None:
     """Runs holders against operators under faults, and checks what they saw. Exits with 1 on a violation."""
-    guards = {
-        "write_condition": "write-condition" not in without,
-        "status_rules": "status-rules" not in without,
-    }
-    settings = Settings(**options, **guards, outwait_epitaphs=not quick)
+    settings = Settings(
+        **options,
+        write_condition="write-condition" not in without,
+        status_rules="status-rules" not in without,
+        outwait_epitaphs=not quick,
+    )
     with running_cluster() as cluster:
         if not as_deployed:
             cluster.deploy()
@@ -52,7 +54,7 @@ if __name__ == "__main__":
     try:
         main(prog_name="python -m chaos")
     except* HarnessError as failures:
-        failure = failures
+        failure: Exception = failures
         while isinstance(failure, ExceptionGroup):
             failure = failure.exceptions[0]
         raise SystemExit(f"chaos: {failure}") from None

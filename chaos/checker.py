@@ -62,7 +62,7 @@ def tenancies(history: History) -> list[Tenancy]:
 
 
 def check(history: History) -> list[Violation]:
-    found, by_instance = [], defaultdict(list)
+    found, by_instance = list[Violation](), defaultdict(list)
     for tenancy in tenancies(history):
         found += _of_one(tenancy)
         by_instance[tenancy.lease.instance, tenancy.lease.address].append(tenancy)

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import time
+from asyncio.subprocess import PIPE
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -136,8 +137,11 @@ class RawClaims:
 
     async def acquire(self, wish: Wish) -> Lease:
         self._wish, pause, deadline = wish, 0.05, time.monotonic() + _PATIENCE
-        typed = {"apiVersion": kinds.CLAIM.api_version, "kind": kinds.CLAIM.name}
-        claim = typed | {"metadata": {"name": wish.request}, "spec": {"pool": wish.pool} | wish.fields()}
+        typed: Json = {"apiVersion": kinds.CLAIM.api_version, "kind": kinds.CLAIM.name}
+        claim: Json = typed | {
+            "metadata": {"name": wish.request},
+            "spec": {"pool": wish.pool} | wish.fields(),
+        }
         with suppress(errors.Refused):  # an earlier attempt landed
             await Retries().run(lambda: self._send("POST", claim), _PATIENCE)
         while claim.get("status", {}).get("phase", "Pending") == "Pending":
@@ -233,8 +237,9 @@ class CommandLine:
 
     async def _run(self, *args: str) -> Any:
         where = ("--json", "-n", self._access.namespace, "--kubeconfig", str(self._access.kubeconfig))
-        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-        process = await asyncio.create_subprocess_exec(COMMAND, *args, *where, env=self._env, **pipes)
+        process = await asyncio.create_subprocess_exec(
+            COMMAND, *args, *where, env=self._env, stdout=PIPE, stderr=PIPE
+        )
         output, complaint = await process.communicate()
         if not process.returncode:
             return json.loads(output)

@@ -110,7 +110,8 @@ class Holder:
         except errors.ServicePoolError as error:
             outcome, detail = _verdict(verb, error)
         who = self._wish.request, self._interface, self._wish.pool
-        lease, found = (answer, None) if isinstance(answer, Lease) else (None, answer)
+        lease = answer if isinstance(answer, Lease) else None
+        found = answer if isinstance(answer, float) else None
         self._history.add(call := Call(*who, verb, start, time.time(), outcome, lease, found, detail))
         return call
 

@@ -49,7 +49,7 @@ class Replica:
             leader = await asyncio.to_thread(operator.metric, "servicepool_leader")
         except (OSError, RuntimeError):  # it has just exited
             return None
-        return {1: "leader", 0: "standby", None: None}[leader]
+        return None if leader is None else "leader" if leader else "standby"
 
     def signal(self, number: signal.Signals) -> None:
         self._doomed |= number in (signal.SIGKILL, signal.SIGTERM)

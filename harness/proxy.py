@@ -116,8 +116,9 @@ class Proxy:
 
     async def serve(self, started: threading.Event, stop: threading.Event) -> None:
         connector = aiohttp.TCPConnector(ssl=self._connection.tls, limit=0)
-        options = {"timeout": aiohttp.ClientTimeout(), "headers": {"Accept-Encoding": "identity"}}
-        async with aiohttp.ClientSession(connector=connector, **options) as session:
+        async with aiohttp.ClientSession(
+            connector=connector, timeout=aiohttp.ClientTimeout(), headers={"Accept-Encoding": "identity"}
+        ) as session:
             server = web.Server(lambda request: self._forward(session, request), handler_cancellation=True)
             runner = web.ServerRunner(server, shutdown_timeout=0.1)
             await runner.setup()
