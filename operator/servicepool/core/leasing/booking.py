@@ -10,7 +10,7 @@ from servicepool.core.calendar import Demand
 from servicepool.core.facts import Trouble
 from servicepool.core.leasing import outlooks, supply, windows
 from servicepool.core.leasing.entities import Hold, Instance, Reservation, Shape
-from servicepool.core.leasing.ledger import Footing, book, footing_of, horizon, lifted, pinned
+from servicepool.core.leasing.ledger import FAR_AHEAD, Footing, book, footing_of, horizon, lifted, pinned
 from servicepool.core.leasing.world import World
 
 
@@ -66,10 +66,10 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
         advice = f"The earliest start that would work is {format_time(first)}."
     elif not spec.provisional and _fails_only_by_placement(world, shape, count):
         advice = "It fits at no time on the nodes that its placement can book. Ask for fewer."
-    elif spec.provisional or windows.fit(world, world.fleet.demand(shape.usable), count, 1e18, inf):
+    elif spec.provisional or windows.fit(world, world.fleet.demand(shape.usable), count, FAR_AHEAD, inf):
         advice = "It is above its class's share.limit, or a CountedResource that the pool consumes."
     else:
-        lack = world.fleet.shortfall(shape.usable, world.ledger.firm.free(1e18, inf), count)
+        lack = world.fleet.shortfall(shape.usable, world.ledger.firm.free(FAR_AHEAD, inf), count)
         advice = f"It fits at no time on today's nodes: {lack}. Ask for fewer, or make it provisional."
     reservation.refusal = Trouble("NoCapacity", f"There is no room for {count} instances then. {advice}")
 
@@ -77,9 +77,9 @@ def consider(world: World, reservation: Reservation, shape: Shape) -> None:
 def _fails_only_by_placement(world: World, shape: Shape, count: int) -> bool:
     assert shape.usable
     plain, placed = world.fleet.demand(shape.usable), outlooks.demand(world, shape, shape.usable)
-    if plain == placed or windows.fit(world, placed, count, 1e18, inf):
+    if plain == placed or windows.fit(world, placed, count, FAR_AHEAD, inf):
         return False
-    return bool(windows.fit(world, plain, count, 1e18, inf))
+    return bool(windows.fit(world, plain, count, FAR_AHEAD, inf))
 
 
 @contextmanager

@@ -118,6 +118,8 @@ class Shape:
     reservations: dict[Reservation, None] = field(default_factory=dict)
 
     trouble: Trouble | None = None
+    misfit: Trouble | None = None
+    """Why no nodes could take its recipe, even if every lease were over."""
     failures: int = 0
     retry_at: float = 0.0
     fallback_at: float = 0.0
@@ -206,6 +208,11 @@ class Shape:
     @property
     def usable(self) -> Recipe | None:
         return self.recipe or self.serving
+
+    @property
+    def is_rolling(self) -> bool:
+        """Whether its recipe has yet to take over from an older one that works."""
+        return bool(self.recipe and self.serving and self.recipe.revision != self.serving.revision)
 
     @property
     def termination(self) -> float:

@@ -24,6 +24,8 @@ from servicepool.core.calendar import (
 Footing = tuple[tuple[str, Resources], ...]
 """A node and resources for each member. A limit is a member too, on a node that only the calendars have."""
 
+FAR_AHEAD = 1e18
+"""A time at which only what has no end is still booked."""
 K = TypeVar("K", bound=Hashable)
 _PLENTY = 10**9
 

@@ -22,6 +22,10 @@ class Outlook(NamedTuple):
     roles: tuple[Role, ...]
     rejected: frozenset[str]
     """The nodes that fail `filter`."""
+    mismatch: str | None
+    """Why none will do."""
+    ruled_out: bool
+    """Whether that is because no node passes or an expression fails, so that more such nodes cannot help."""
 
 
 @dataclass(eq=False)

@@ -5,13 +5,13 @@ from math import inf
 
 from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
-from servicepool.core.leasing import vacancies
+from servicepool.core.leasing import placing, vacancies
 from servicepool.core.leasing.entities import Pool, Shape
+from servicepool.core.leasing.ledger import FAR_AHEAD
 from servicepool.core.leasing.matcher import Matcher, Outlook
 from servicepool.core.leasing.world import World
 from servicepool.core.placement.search import Steps, finish
 
-_FAR_AHEAD = 1e18
 _FRESH = 30.0  # other workloads' pods, and the profile, change with no event for this shape
 
 
@@ -61,7 +61,7 @@ def _survey(world: World, shape: Shape, matcher: Matcher) -> Steps[None]:
         world.fleet.loads.want(world.now)
         if shape.pool:
             world.timers.set(shape, world.now + _FRESH)
-    room = vacancies.vacancies(world, shape, recipe, _FAR_AHEAD, inf, vacant=False)
+    room = vacancies.vacancies(world, shape, recipe, FAR_AHEAD, inf, vacant=False)
     room.nodes = dict(room.nodes)
     matching = vacancies.matching(shape, recipe, rules, room)
     best = yield from matching.best(range(recipe.blueprint.members, recipe.blueprint.members + 1))
@@ -77,6 +77,8 @@ def _survey(world: World, shape: Shape, matcher: Matcher) -> Steps[None]:
         tuple(room.nodes[name] for name in best.nodes) if best else (),
         best.roles if best else (),
         frozenset(matching.rejected),
+        None if best else placing.why_none(matching, recipe),
+        bool(matching.failure or (matching.rejected and not matching.nodes)),
     )
     if shape.pool:
         world.wake_those_wanting(shape.pool.key)

@@ -191,18 +191,26 @@ def try_again_later(world: World, shape: Shape, subject: Shape | Instance) -> No
 
 def mismatch(world: World, shape: Shape, recipe: Recipe, calendar: Calendar) -> Trouble | None:
     """Why nodes that have room will not do."""
-    why = None
-    closed = vacancies.refusing(world, shape, recipe)
-    if closed and calendar.fit(world.fleet.demand(recipe, closed), world.now, world.now) is None:
-        node = min(closed)
-        refusal = world.fleet.acceptance.refusal(node, vacancies.request_of(shape, recipe))
-        why = f"{len(closed)} nodes do not accept it, and the rest lack room. Node {node}: {refusal}"
+    why = owners_refusal(world, shape, recipe, calendar, world.now)
     if why is None and (matcher := vacancies.matcher_of(shape, recipe)):
         if matcher.search and not matcher.mismatch:
             return Trouble("Checking", "Its nodes are being chosen.")
         why = matcher.mismatch
+    return no_match(shape, why) if why else None
+
+
+def owners_refusal(world: World, shape: Shape, recipe: Recipe, calendar: Calendar, at: float) -> str | None:
+    closed = vacancies.refusing(world, shape, recipe)
+    if not closed or calendar.fit(world.fleet.demand(recipe, closed), at, at) is not None:
+        return None
+    node = min(closed)
+    refusal = world.fleet.acceptance.refusal(node, vacancies.request_of(shape, recipe))
+    return f"{len(closed)} nodes do not accept it, and the rest lack room. Node {node}: {refusal}"
+
+
+def no_match(shape: Shape, why: str) -> Trouble:
     advice = f" `servicepool explain {shape.pool.key[1]}` says more." if shape.pool else ""
-    return Trouble("NoMatch", f"No group of nodes will do: {why}.{advice}") if why else None
+    return Trouble("NoMatch", f"No group of nodes will do: {why}.{advice}")
 
 
 def roles_of(world: World, instance: Instance) -> tuple[Role, ...]:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from servicepool.api import kinds
 from servicepool.api.base import Condition, condition
 from servicepool.api.http import problem
-from servicepool.api.pool import PoolStatus, ShapeStatus, Tally
+from servicepool.api.placement import ZONE_LABEL, DataSet
+from servicepool.api.pool import PoolSpec, PoolStatus, ShapeStatus, Tally
 from servicepool.api.qos import DEFAULT_CLASS
 from servicepool.api.record import RecordSpec, ShapeRecord
 from servicepool.core.events import PoolSeen
@@ -68,6 +69,7 @@ def seen(world: World, event: PoolSeen) -> None:
         if recipe != shape.recipe:
             shape.recipe, shape.trouble, shape.failures, shape.retry_at = recipe, None, 0, 0.0
             shape.strikes = Strikes()
+            shape.misfit = None
             if recipe and any(i.spec.revision == recipe.revision for i in _once_ready(shape)):
                 shape.serving = recipe
             if recipe and shape.serving and shape.serving.revision == recipe.revision:
@@ -119,7 +121,7 @@ def _withdraw(world: World, shape: Shape, message: str) -> None:
             reservations.end(world, reservation, Trouble("PoolDeleted", message))
         reservation.shape = None
     shape.reservations.clear()
-    shape.sizer = shape.recipe = shape.serving = shape.trouble = shape.limited = None
+    shape.sizer = shape.recipe = shape.serving = shape.trouble = shape.misfit = shape.limited = None
     shape.target = 0
     world.understocked.pop(shape, None)
     shares.capacity_changed(world)
@@ -162,6 +164,8 @@ def view(world: World, pool: Pool) -> PoolStatus:
         conditions.append(_reach(pool))
     if pool.spec and (pool.spec.classes or any(shape.barred for shape in pool.shapes.values())):
         conditions.append(_classes(pool))
+    if pool.spec and pool.spec.data:
+        conditions.append(_sites(world, pool.spec, pool.spec.data))
     performance = pool.experience.status if pool.experience else None
     return PoolStatus(
         shapes=shapes,
@@ -197,8 +201,8 @@ def _shape_view(world: World, shape: Shape) -> ShapeStatus:
 
 def _readiness(pool: Pool, tally: Tally) -> Condition:
     shapes = [shape for shape in pool.shapes.values() if shape.sizer]
-    failing = next((shape for shape in shapes if shape.trouble), None)
-    if trouble := pool.trouble or (failing.trouble if failing else None):
+    troubles = (shape.trouble or (shape.misfit if shape.is_rolling else None) for shape in shapes)
+    if trouble := pool.trouble or next(filter(None, troubles), None):
         old = next((s.serving for s in shapes if s.serving and s.serving is not s.recipe), None)
         meanwhile = f"\nRevision {old.revision} serves meanwhile." if old else ""
         return condition("Ready", False, trouble.reason, f"{trouble.message}{meanwhile}")
@@ -208,6 +212,8 @@ def _readiness(pool: Pool, tally: Tally) -> Condition:
     for shape in shapes:
         if shape.recipe is None:
             return condition("Ready", False, "Checking", "Its template is being checked.")
+        if shape.misfit and not (shape.step or serves or tally.reserved):
+            return condition("Ready", False, *shape.misfit)
         in_use = any(shape.instances[standing] for standing in ("idle", "leased")) or tally.reserved
         stuck = (shape.limited or shape.queued) and not (shape.spares or shape.instances["held"])
         if stuck and not (serves or tally.reserved):
@@ -243,3 +249,17 @@ def _classes(pool: Pool) -> Condition:
         )
         return condition("ClassesUsable", False, "ClassNotFound", message)
     return condition("ClassesUsable", True, "Usable", "Every class has its QoSClass, which admits this pool.")
+
+
+def _sites(world: World, spec: PoolSpec, data: DataSet) -> Condition:
+    """A site needs no nodes, so a mistyped one works too, only more slowly."""
+    label = (spec.placement and spec.placement.site_label) or ZONE_LABEL
+    known = {node.labels.get(label) for node in world.fleet.nodes.values()}
+    known.update(*(link.sites for link in (spec.performance.network.links if spec.performance else ())))
+    if unknown := ", ".join(site for site in data.sites if site not in known):
+        message = (
+            f"data.sites names {unknown}, which no node has as its {label}. Correct that, or describe "
+            "the way there in performance.network.links."
+        )
+        return condition("SitesKnown", False, "UnknownSite", message)
+    return condition("SitesKnown", True, "Known", "Each of data.sites has nodes or a link.")

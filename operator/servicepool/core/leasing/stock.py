@@ -10,6 +10,8 @@ from servicepool.core.leasing import (
     explain,
     health,
     inventory,
+    misfits,
+    outlooks,
     placing,
     promises,
     shares,
@@ -38,11 +40,13 @@ def reconcile(world: World, shape: Shape) -> None:
         return
     if pool.spec and shape.sizer:
         ceiling = targets.update(world, shape, pool.spec)
+        misfits.review(world, shape)
         _follow_demand(world, shape)
         spreading.clear_misplaced(world, shape)
         unmet = _restock(world, shape, ceiling)
         if not placing.is_searching(shape):
-            _show(world, shape, pool, _unplaceable(world, shape, pool.spec, unmet))
+            unplaceable = _unplaceable(world, shape, pool.spec, unmet)
+            _show(world, shape, pool, unplaceable or int(misfits.wants_nodes(shape)))
         if unmet or shape.queued:
             placing.try_again_later(world, shape, shape)
     elif pool.spec or pool.uid is None:
@@ -111,7 +115,7 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
     """Returns how many spares are lacking for want of room."""
     if (standard := shape.serving or shape.recipe) is None:
         return 0
-    on_trial = shape.recipe if shape.recipe and shape.recipe.revision != standard.revision else None
+    on_trial = shape.recipe if shape.is_rolling else None
     for trial in list(shape.trials):
         superseded = trial.spec.revision not in (standard.revision, on_trial and on_trial.revision)
         if superseded and not (trial.hold and shape.serving and not health.start_trouble(trial)):
@@ -132,7 +136,7 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
     lacking = shape.target - len(good)
     blocked = False
     if on_trial and (spares or lacking > 0) and supply.may_try(world, shape):
-        blocked = not _launch_spare(world, shape, on_trial)
+        blocked = not _launch_spare(world, shape, on_trial) and not shape.misfit
 
     # 4. Refill.
     for _ in range(min(lacking, _STEP)):
@@ -186,7 +190,7 @@ def _make_way(world: World, shape: Shape, old: list[Instance]) -> None:
     """A full pool rolls one instance at a time. Its last idle one stays, if a lease will free a place."""
     busy = shape.trials or any(instance.footing for instance in shape.instances["leaving"])
     expendable = len(shape.instances["idle"]) > 1 or not (shape.instances["leased"] or shape.failures)
-    if old and expendable and not busy:
+    if old and expendable and not (busy or shape.misfit or outlooks.is_pending(world, shape)):
         inventory.retire(world, old[0], "Superseded", "It made way for the pool's newer revision.")
 
 

@@ -59,13 +59,13 @@ def may_try(world: World, shape: Shape) -> bool:
     """Whether the current recipe may be started. One in doubt is tried one instance at a time."""
     if shape.recipe is None or not world.due(shape, shape.retry_at):
         return False
-    in_doubt = shape.trouble or (shape.serving and shape.serving.revision != shape.recipe.revision)
+    in_doubt = shape.trouble or shape.is_rolling
     return not in_doubt or all(trial.spec.revision != shape.recipe.revision for trial in shape.trials)
 
 
 def next_recipe(world: World, shape: Shape) -> Recipe | None:
     """What to start now, if anything. Until a new revision is ready, the last good one fills in."""
-    if may_try(world, shape):
+    if may_try(world, shape) and not (shape.misfit and shape.is_rolling):
         return shape.recipe
     old, new = shape.serving, shape.recipe
     if old and new and (new.revision == old.revision or _consumes_more(new, old)):
