@@ -169,15 +169,36 @@ def test_quotas_hold_for_holders_end_users_and_namespaces():
     assert stage.status(kinds.CLAIM, "two").phase == "Bound"
 
 
-def test_a_pool_at_its_quota_says_why_it_is_not_refilled():
-    stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 1}}, bronze_idle=2)
-    lease = stage.lease()
+@pytest.mark.parametrize("placement", [None, {"filter": "true"}])
+def test_a_namespace_that_always_uses_all_its_quota_is_still_served_warm(placement):
+    stage = Stage(9)
+    stage.qos("default", quota={"leasesPerNamespace": 1})
+    stage.pool(idle=1, placement=placement)
     stage.run(10)
-    reach = {entry.type: entry for entry in stage.status(kinds.POOL, "pool").conditions}["ObjectiveReachable"]
-    assert reach.reason == "OverQuota"
-    stage.release(lease.id)
+    for _ in range(3):
+        lease = stage.lease()
+        stage.run(10)
+        assert lease.warm and stage.phases()["Idle"] == 1
+        stage.release(lease.id)
+        stage.settle()
+
+
+@pytest.mark.parametrize("placement", [None, {"filter": "true"}])
+def test_no_instance_is_started_for_a_claim_whose_quota_is_reserved(placement):
+    stage = Stage(9)
+    stage.qos("default", quota={"leasesPerNamespace": 1})
+    stage.pool(idle=0, placement=placement)
+    stage.reserve("soon", count=1, start=stage.now + 600, duration=600)
+    stage.run(1)
+    stage.claim("long", duration=900)
     stage.run(10)
-    assert stage.status(kinds.POOL, "pool").idle == 2
+    assert stage.status(kinds.CLAIM, "long").phase == "Pending" and not stage.created
+
+
+def test_a_quota_of_zero_starts_no_spare_and_says_so():
+    stage = cluster(9, bronze={"quota": {"leasesPerNamespace": 0}}, bronze_idle=2)
+    assert condition(stage.status(kinds.POOL, "pool"), "ObjectiveReachable").reason == "OverQuota"
+    assert not stage.created
 
 
 def test_reservations_count_against_the_quota_over_time():

@@ -61,7 +61,7 @@ def shortage(world: World, shape: Shape, calendar: Calendar) -> Trouble:
     if shape.refusal and min(shape.avoided.values(), default=-inf) > now:
         return shape.refusal
     if limit := limit_reached(world, shape, recipe, world.ledger.firm):
-        return limit  # a spare takes no quota, but none is started that could not be leased
+        return limit  # reservations have taken it, or it is a quota of zero
     failing = avoidance.failing(world, shape)
     if failing and calendar.fit(world.fleet.demand(recipe, failing), now, now) is None:
         return avoidance.hindrance(world, shape)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from servicepool.api.record import Recipe
 from servicepool.core.calendar import Calendar
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import vacancies
+from servicepool.core.leasing import quotas, vacancies
 from servicepool.core.leasing.entities import Instance, Shape, counted
 from servicepool.core.leasing.ledger import Footing, horizon
 from servicepool.core.leasing.matcher import Matcher
@@ -51,12 +51,12 @@ def anywhere(
 
 
 def sizes(world: World, shape: Shape, recipe: Recipe, until: float, *, vacant: bool) -> range:
-    """The numbers of members that the shape's limits have room for."""
+    """The numbers of members that the shape's limits have room for. Its quota is the caller's to check."""
     blueprint, ledger = recipe.blueprint, world.ledger
     most = min(blueprint.most_members, shape.tier.spec.max_members or inf) if vacant else blueprint.members
 
     def allowed(members: int) -> bool:
-        limits = shape.limits_with(members) + counted(blueprint.consumes)
+        limits = quotas.for_spare(shape, shape.limits_with(members)) + counted(blueprint.consumes)
         return _fits(world, limits, until, ledger.present if vacant else None)
 
     low, high = blueprint.members - 1, int(most)

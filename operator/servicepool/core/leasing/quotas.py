@@ -3,7 +3,7 @@
 from servicepool.api.http import Problem, problem
 from servicepool.core.leasing.accounts import Account
 from servicepool.core.leasing.entities import Claim, Shape
-from servicepool.core.leasing.ledger import horizon
+from servicepool.core.leasing.ledger import Footing, horizon
 from servicepool.core.leasing.lines import Standing, Tenant
 from servicepool.core.leasing.world import World
 
@@ -58,14 +58,26 @@ def excess(world: World, shape: Shape, tenant: Tenant, *, reserved: bool) -> tup
     return key, problem("OverQuota", detail)
 
 
+def has_room(world: World, shape: Shape, until: float) -> bool:
+    """Whether the namespace's leases and reservations leave one of its quota free, from now until then."""
+    if shape.tier.spec.quota.leases_per_namespace is None:
+        return True
+    free_until = horizon(world.ledger.firm, ((quota_node(shape), {"leases": 1}),), world.now)
+    return free_until > world.now and free_until >= until
+
+
+def for_spare(shape: Shape, limits: Footing) -> Footing:
+    """The limits without the quota, unless that is zero: a spare serves whoever follows the next release."""
+    if not shape.tier.spec.quota.leases_per_namespace:
+        return limits
+    return tuple(seat for seat in limits if seat[0] != quota_node(shape))
+
+
 def reserved_up(world: World, shape: Shape) -> Problem | None:
     """Whether the namespace's quota is all in leases and reservations at this moment."""
-    most = shape.tier.spec.quota.leases_per_namespace
-    if (
-        most is None
-        or horizon(world.ledger.firm, ((quota_node(shape), {"leases": 1}),), world.now) > world.now
-    ):
+    if has_room(world, shape, world.now):
         return None
+    most = shape.tier.spec.quota.leases_per_namespace
     detail = (
         f"Namespace {shape.namespace} has leased or reserved all {most} of quota.leasesPerNamespace "
         f"of class {shape.tier.name}."

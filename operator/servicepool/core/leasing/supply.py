@@ -9,7 +9,7 @@ from servicepool.api.record import Recipe
 from servicepool.core.calendar import Demand
 from servicepool.core.effects import CreateInstance
 from servicepool.core.facts import Trouble
-from servicepool.core.leasing import inventory, outlooks, pacing, placing, room, shares, vacancies
+from servicepool.core.leasing import inventory, outlooks, pacing, placing, quotas, room, shares, vacancies
 from servicepool.core.leasing.entities import Hold, Instance, Shape
 from servicepool.core.leasing.ledger import Footing, book, horizon, lifted, pinned
 from servicepool.core.leasing.world import World
@@ -21,9 +21,17 @@ _LONGEST_REFUSAL_BACKOFF = 20.0  # asking again costs the nodes nothing
 
 def demand_of(world: World, shape: Shape, recipe: Recipe) -> Demand:
     """One instance: its members, and then its place under each limit."""
+    return _members(world, shape, recipe) + pinned(shape.limits_for(recipe))
+
+
+def _members(world: World, shape: Shape, recipe: Recipe) -> Demand:
     if shape.avoided:
         shape.avoided = {node: until for node, until in shape.avoided.items() if not world.due(shape, until)}
-    return outlooks.demand(world, shape, recipe) + pinned(shape.limits_for(recipe))
+    return outlooks.demand(world, shape, recipe)
+
+
+def _spare_limits(shape: Shape, recipe: Recipe) -> Demand:
+    return pinned(quotas.for_spare(shape, shape.limits_for(recipe)))
 
 
 def calm_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> Footing | None:
@@ -31,12 +39,13 @@ def calm_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> Foot
     if not (busy := pacing.busy_nodes(world)):
         return None
     closed = {*vacancies.closed(world, shape, recipe), *busy}
-    demand = world.fleet.demand(recipe, closed) + pinned(shape.limits_for(recipe))
+    demand = world.fleet.demand(recipe, closed) + _spare_limits(shape, recipe)
     return world.ledger.vacant(demand, world.now, until)
 
 
 def vacant_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> placing.Placed | None:
-    demand = demand_of(world, shape, recipe)
+    """For a spare."""
+    demand = _members(world, shape, recipe) + _spare_limits(shape, recipe)
     if matcher := vacancies.matcher_of(shape, recipe):
         return placing.vacant(world, shape, matcher, until)
     footing = calm_seats(world, shape, recipe, until) or world.ledger.vacant(demand, world.now, until)
@@ -48,6 +57,8 @@ def seats(
 ) -> placing.Placed | None:
     """Vacant ones if possible. Otherwise spares make way, but for those that are `kept`."""
     demand = demand_of(world, shape, recipe)
+    if not quotas.has_room(world, shape, until):
+        return None
     if matcher := vacancies.matcher_of(shape, recipe):
         return placing.anywhere(world, shape, matcher, until, kept)
     calm = calm_seats(world, shape, recipe, until) if shape.pool else None
