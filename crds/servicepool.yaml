@@ -291,7 +291,8 @@ spec:
                 description: The most instances of each class to keep warm. Equal to minIdle, it makes a fixed buffer.
               maxInstances:
                 default: 100
-                description: The most instances in all, leased or not.
+                description: The most instances in all, leased or not. One whose pods are terminating no longer
+                  counts.
                 maximum: 100000
                 minimum: 0
                 type: integer

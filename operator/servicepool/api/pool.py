@@ -239,7 +239,7 @@ class PoolSpec(Makeup):
     max_idle: Count | None = None
     """The most instances of each class to keep warm. Equal to minIdle, it makes a fixed buffer."""
     max_instances: Count = 100
-    """The most instances in all, leased or not."""
+    """The most instances in all, leased or not. One whose pods are terminating no longer counts."""
     objective: Objective = Objective()
     """The pool keeps the fewest spare instances that meet this."""
     lease: LeaseTerms = LeaseTerms()

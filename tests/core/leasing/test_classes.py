@@ -342,3 +342,17 @@ def test_a_class_named_default_governs_pools_without_classes():
     stage.settle()
     stage.lease()
     assert stage.result(stage.acquire()).title == "OverQuota"
+
+
+@pytest.mark.parametrize(("limit", "pods"), [({"maxInstances": 1}, 2), ({"consumes": {"licence": 1}}, 1)])
+def test_a_terminating_pod_counts_against_a_licence_and_not_against_max_instances(limit, pods):
+    stage = Stage(9)
+    stage.shutdown = 1
+    stage.count("licence", 1)
+    stage.pool(idle=1, **limit)
+    stage.run(10)
+    stage.release(stage.lease().id)
+    stage.run(0.5)
+    assert len(stage.pods) == pods
+    stage.run(10)
+    assert len(stage.pods) == stage.phases()["Idle"] == 1
