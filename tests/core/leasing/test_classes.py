@@ -356,3 +356,11 @@ def test_a_terminating_pod_counts_against_a_licence_and_not_against_max_instance
     assert len(stage.pods) == pods
     stage.run(10)
     assert len(stage.pods) == stage.phases()["Idle"] == 1
+
+
+def test_a_request_that_gives_up_at_once_is_a_miss_for_its_pool_and_its_class():
+    stage = cluster(9)
+    assert stage.result(stage.acquire(timeout=0)).title == "TimedOut"
+    stage.run(700)
+    assert stage.status(kinds.POOL, "pool").shapes[0].attainment == 0
+    assert stage.status(kinds.QOS_CLASS, "bronze", "").attainment == 0

@@ -89,7 +89,7 @@ def finish(world: World, waiter: Waiter, result: Held | Problem | None) -> None:
     if waiter.counted and waiter.shape.sizer:
         in_time = isinstance(result, Held) and result.lease.warm
         waited, tier = 0.0 if in_time else max(world.now - waiter.arrived, 0.001), waiter.shape.tier
-        waiter.shape.sizer.served(world.now, waited)
+        waiter.shape.sizer.served(world.now, waited, granted=isinstance(result, Held))
         tier.served += 1 - tier.served / _ATTAINMENT_REQUESTS
         hit = isinstance(result, Held) and waited <= waiter.shape.goal.wait
         tier.in_time += hit - tier.in_time / _ATTAINMENT_REQUESTS

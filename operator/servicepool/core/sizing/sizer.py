@@ -62,8 +62,9 @@ class Sizer:
         if self._asleep:
             self._due = min(self._due, self._last_arrival + self._schedule.offset + _AFTER_GRANT)
 
-    def served(self, now: float, waited: float) -> None:
-        hit = waited <= self._wait
+    def served(self, now: float, waited: float, *, granted: bool = True) -> None:
+        """A request that ends without an instance is a miss, however soon it gave up."""
+        hit = granted and waited <= self._wait
         self._served += 1 - self._served / _ATTAINMENT_REQUESTS
         self._hits += hit - self._hits / _ATTAINMENT_REQUESTS
         if now - waited > self._excused_until:
