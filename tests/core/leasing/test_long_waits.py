@@ -92,6 +92,15 @@ def test_a_floor_is_warm_at_its_start_and_comes_back():
     assert idle == [0, 5, 0, 5]
 
 
+def test_a_floor_that_repeats_without_a_gap_does_not_keep_the_broker_busy():
+    stage = Stage(4)
+    stage.pool(idle=0, floors=[{"start": stage.now, "duration": "1ms", "every": "1ms", "minIdle": 2}])
+    stage.run(6)
+    heard = stage.heard
+    stage.run(1)
+    assert stage.phases()["Idle"] == 2 and stage.heard - heard < 10
+
+
 def test_a_limit_that_keeps_a_pool_from_its_objective_is_reported():
     stage = Stage(2)
     stage.pool(idle=3)

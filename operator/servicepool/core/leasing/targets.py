@@ -68,6 +68,8 @@ def _holds(world: World, shape: Shape, floor: Floor) -> bool:
     """A floor is raised early enough for its instances to be warm at its start."""
     lead = shape.lead_for(floor.min_idle) - shape.termination
     start = floor.start - lead
+    if floor.every and floor.every <= lead + floor.duration:
+        return world.due(shape, start)  # it never lapses, so nothing need wake for its repeats
     if floor.every and world.now > start:
         start += round_down((world.now - start) / floor.every) * floor.every
         world.timers.set(shape, start + floor.every)
