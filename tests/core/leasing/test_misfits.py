@@ -44,16 +44,16 @@ def test_a_pool_without_spares_is_ready_while_an_autoscaler_keeps_no_node():
     assert ready(stage).status == "True"
 
 
-@pytest.mark.parametrize("idle", [0, 3])
+@pytest.mark.parametrize(("idle", "sites"), [(0, None), (3, None), (3, {})])
 @pytest.mark.parametrize("edit", [*MISFITS.values(), TOO_WIDE])
-def test_an_edit_that_fits_nowhere_leaves_the_old_revision_serving(edit, idle):
+def test_an_edit_that_fits_nowhere_leaves_the_old_revision_serving(edit, idle, sites):
     stage = in_paris()
-    stage.pool(idle=idle)
+    stage.pool(idle=idle, sites=sites)
     stage.settle()
     stage.release(stage.lease().id)
     stage.run(30)
     created = stage.created
-    stage.pool(idle=idle, **edit)
+    stage.pool(idle=idle, sites=sites, **edit)
     stage.run(60)
     assert (stage.status(kinds.POOL, "pool").idle, stage.created) == (idle, created)
     assert ready(stage).reason in ("NoMatch", "NoCapacity") and "serves meanwhile" in ready(stage).message
@@ -61,6 +61,8 @@ def test_an_edit_that_fits_nowhere_leaves_the_old_revision_serving(edit, idle):
     stage.run(30)
     assert all(stage.result(ticket).lease for ticket in tickets)
     assert stage.status(kinds.POOL, "pool").idle == idle
+    stage.reserve("later", start=stage.now + 9999, duration=60)
+    assert stage.status(kinds.RESERVATION, "later").phase == "Booked"
 
 
 def test_an_edit_that_needs_more_nodes_asks_for_them_and_then_rolls_out():

@@ -22,13 +22,13 @@ _MOST_LOSSES = 32
 def explain(world: World, shape: Shape, work: float | None) -> Steps[Explanation]:
     """It may be read across events."""
     ladder = (
-        [step.usable for step in timing.ladder(shape) if step.usable] if timing.response_time(shape) else []
+        [step.newest for step in timing.ladder(shape) if step.newest] if timing.response_time(shape) else []
     )
-    assert shape.usable
-    model = vacancies.model_of(shape, shape.usable)
+    assert shape.newest
+    model = vacancies.model_of(shape, shape.newest)
     work = work or model.work
     sized = timing.shape_for_work(world, shape, work)
-    recipe = (sized.usable if isinstance(sized, Shape) else None) or (ladder[-1] if ladder else shape.usable)
+    recipe = (sized.newest if isinstance(sized, Shape) else None) or (ladder[-1] if ladder else shape.newest)
     fewest, most = recipe.blueprint.members, recipe.blueprint.most_members
     most = max(min(most, shape.tier.spec.max_members or most), fewest)
 

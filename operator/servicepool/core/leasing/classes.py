@@ -94,8 +94,8 @@ def _limits(world: World, shape: Shape) -> Footing:
         tier.limit_nodes.add(node := quotas.quota_node(shape))
         world.ledger.set_node(node, {"leases": most}, spares_count=False)
         limits += ((node, {"leases": 1}),)
-    if tier.spec.share.limit is not None and shape.usable:
-        limits += ((shares.share_node(tier), shares.size(shape.usable)),)
+    if tier.spec.share.limit is not None and shape.newest:
+        limits += ((shares.share_node(tier), shares.size(shape.newest)),)
     return limits
 
 
@@ -106,7 +106,7 @@ def _bar(world: World, shape: Shape) -> Trouble | None:
     ):
         message = f"The namespaceSelector of class {name} does not admit namespace {shape.namespace}."
         return Trouble("NamespaceNotSelected", message)
-    members = shape.usable.blueprint.members if shape.usable else 0
+    members = shape.newest.blueprint.members if shape.newest else 0
     if spec.max_members and members > spec.max_members:
         message = (
             f"Its instances have {members} members, and maxMembers of class {name} is {spec.max_members}."

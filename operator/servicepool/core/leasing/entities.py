@@ -206,8 +206,13 @@ class Shape:
         return self.limits + counted(recipe.blueprint.consumes)
 
     @property
-    def usable(self) -> Recipe | None:
+    def newest(self) -> Recipe | None:
         return self.recipe or self.serving
+
+    @property
+    def usable(self) -> Recipe | None:
+        """What to plan with: the newest, unless that fits nowhere and an older one works."""
+        return self.serving if self.misfit and self.is_rolling else self.recipe or self.serving
 
     @property
     def is_rolling(self) -> bool:

@@ -165,7 +165,7 @@ def view(world: World, pool: Pool) -> PoolStatus:
     if pool.spec and (pool.spec.classes or any(shape.barred for shape in pool.shapes.values())):
         conditions.append(_classes(pool))
     if pool.spec and pool.spec.data:
-        conditions.append(_sites(world, pool.spec, pool.spec.data))
+        conditions.append(_data_sites(world, pool.spec, pool.spec.data))
     performance = pool.experience.status if pool.experience else None
     return PoolStatus(
         shapes=shapes,
@@ -251,7 +251,7 @@ def _classes(pool: Pool) -> Condition:
     return condition("ClassesUsable", True, "Usable", "Every class has its QoSClass, which admits this pool.")
 
 
-def _sites(world: World, spec: PoolSpec, data: DataSet) -> Condition:
+def _data_sites(world: World, spec: PoolSpec, data: DataSet) -> Condition:
     """A site needs no nodes, so a mistyped one works too, only more slowly."""
     label = (spec.placement and spec.placement.site_label) or ZONE_LABEL
     known = {node.labels.get(label) for node in world.fleet.nodes.values()}

@@ -217,7 +217,7 @@ def _has_vacant_seats(world: World, shape: Shape) -> bool:
 
 
 def _show(world: World, shape: Shape, pool: Pool, instances: int) -> None:
-    recipe = shape.usable
+    recipe = shape.newest
     instances = min(instances, max(MAX_PLACEHOLDERS // recipe.blueprint.members, 1)) if recipe else 0
     shown = (recipe if instances else None, instances)
     if shown != shape.shown:

@@ -76,7 +76,7 @@ def may_try(world: World, shape: Shape) -> bool:
 
 def next_recipe(world: World, shape: Shape) -> Recipe | None:
     """What to start now, if anything. Until a new revision is ready, the last good one fills in."""
-    if may_try(world, shape) and not (shape.misfit and shape.is_rolling):
+    if may_try(world, shape) and shape.usable is shape.recipe:
         return shape.recipe
     old, new = shape.serving, shape.recipe
     if old and new and (new.revision == old.revision or _consumes_more(new, old)):
