@@ -61,7 +61,7 @@ class Problem(Model):
 
     type: str
     title: Code
-    """Also the reason of a Failed claim's Ready condition."""
+    """Also the reason of a Failed claim's Ready condition, but for TooSlow."""
     status: int
     detail: str
     field: str | None = None

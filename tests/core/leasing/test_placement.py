@@ -108,6 +108,7 @@ def test_work_gets_the_fewest_members_on_the_ladder_or_the_best_time():
     refusal = stage.result(stage.acquire(qosClass="gold", work=120))
     assert (refusal.title, refusal.field, refusal.best_seconds) == ("Refused", "work", 20)
     stage.claim("large", qosClass="gold", work=120)
+    assert condition(stage.status(kinds.CLAIM, "large")).reason == refusal.reason == "TooSlow"
     assert stage.status(kinds.CLAIM, "large").best_seconds == 20
     answer = explain(stage, qos_class="gold", work=25)
     assert [len(each.members) for each in answer.candidates if each.chosen] == [4]

@@ -129,7 +129,7 @@ def _ask(world: World, claim: Claim) -> None:
         if not claim.status.booked_from:  # a new status would drop its promise
             _hold_off(world, claim, deadline, Trouble("Checking", found.detail))
     elif found.title != "NotFound":
-        _finish(world, claim, "Failed", Trouble(found.title, found.detail))
+        _finish(world, claim, "Failed", Trouble(found.reason or found.title, found.detail))
         claim.status = claim.status.but(best_seconds=found.best_seconds)
     else:
         # A GitOps tool applies objects in any order.
