@@ -6,8 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from harness.outsider import outsider
-from servicepool import Client, InvalidRequest
+from servicepool import Client, InvalidRequest, NotFound
 from servicepool.api import kinds
+from servicepool.api.claim import ClaimSpec
 from servicepool.api.names import API_VERSION
 from servicepool.cli.main import command
 from tests.e2e.support.kube import Space, checked, condition, moment
@@ -32,6 +33,14 @@ TIMES = {
     "2100-01-08T10:00:00+01:00": 0,
     "2100-01-08T03:30:00.250000000-05:30": 0.25,
     **dict.fromkeys(["2100-01-08", "2100-02-30T09:00:00Z", "21000108T090000Z", "4103082000"], REFUSED),
+}
+SIZES = {
+    "1500": 1500,
+    "500k": 500_000,
+    "1.5G": 1_500_000_000,
+    "2Gi": 2 << 30,
+    "1e6": 1_000_000,
+    **dict.fromkeys(["2GB", "2 Gi", "2gi", "2K", "-1", "1,5G", "big"], REFUSED),
 }
 TYPED_TIMES = ["2100-01-08 09:00 +00:00", "2100-01-08T09:00Z", "8 Jan 2100 10am Berlin"]
 
@@ -115,3 +124,19 @@ def test_a_time_means_the_same_everywhere(windows, text, offset):
 @pytest.mark.parametrize("text", TYPED_TIMES)
 def test_only_the_library_and_the_command_line_take_times_as_people_type_them(windows, text):
     assert windows(text, "1h") == [REFUSED, REFUSED, (0, 3600), (0, 3600)]
+
+
+@pytest.mark.parametrize(("text", "size"), SIZES.items())
+def test_a_size_is_taken_or_refused_everywhere(home, holder, client, text, size):
+    """There is no such pool, so a request that passes is answered NotFound."""
+    taken, inputs = size != REFUSED, [{"size": text, "sites": ["east"]}]
+    spec = f"  pool: absent\n  inputs:\n    - size: {text}\n      sites: [east]\n"
+    stored = post_yaml(home, kinds.CLAIM, spec, dryRun="All")
+    assert stored.status_code == (201 if taken else 422)
+    assert not taken or ClaimSpec.model_validate(stored.json()["spec"]).inputs[0].size == size
+    assert holder.api.post("pools/absent/leases", json={"inputs": inputs}).status_code == (
+        404 if taken else 422
+    )
+    with pytest.raises(NotFound if taken else InvalidRequest):
+        client.acquire("absent", inputs=inputs)
+    assert run(holder, "acquire", "absent", f"--input={text}@east").exit_code == (3 if taken else 2)
