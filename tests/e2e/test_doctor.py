@@ -44,7 +44,7 @@ def having(status, checks):
     return {name for name, found in checks.items() if found["status"] == status}
 
 
-def finding(check, space, system=names.SYSTEM_NAMESPACE):
+def finding(check, space, system=names.SYSTEM_NAMESPACE, index=-1):
     """One check's last word. With `system`, it examines an installation that the test has spoilt."""
 
     async def run():
@@ -54,7 +54,7 @@ def finding(check, space, system=names.SYSTEM_NAMESPACE):
         finally:
             await session.close()
 
-    return asyncio.run(run())[-1]
+    return asyncio.run(run())[index]
 
 
 def kubeconfig_with(token, cluster, tmp_path):
@@ -81,7 +81,7 @@ def test_a_pool_that_cannot_start_is_a_fault_with_its_cause(space):
     space.pool("broken", shell("echo no licence; exit 3"), idle=1, wait=False)
     space.until_reason(kinds.POOL, "broken", "ContainerCrashed")
     result = CliRunner().invoke(command, ["doctor", "-n", space.name])
-    (line,) = [line for line in result.stdout.splitlines() if line.startswith("FAULT")]
+    (line,) = [line for line in result.stdout.splitlines() if line.split()[:2] == ["FAULT", "Pools"]]
     assert result.exit_code == 9 and f"{space}/broken: ContainerCrashed" in line
     assert "no licence" in result.stdout and "To mend:" in result.stdout
 
@@ -185,6 +185,11 @@ def test_a_command_of_another_version_notices_the_crds(space, monkeypatch, chang
     assert found.status == status and cause in found.message
 
 
+def test_an_api_group_that_the_cluster_lacks_is_not_installed(space, monkeypatch):
+    monkeypatch.setattr(definitions, "API_VERSION", "absent.servicepool.io/v1")
+    assert "not installed" in finding(definitions.definitions, space).message
+
+
 def test_a_policy_that_exists_but_is_not_in_force_is_found(space):
     def match(resources):
         patch = json.dumps({"spec": {"matchResources": resources}})
@@ -232,18 +237,15 @@ def test_each_way_in_which_the_operator_fails_to_start_is_named(spaces):
 
 
 def test_an_installation_with_parts_missing_and_a_dead_leader_is_found(space):
+    assert f"installed in {space}" in finding(workloads.operator, space, space, index=0).message
     assert "no Deployment" in finding(workloads.operator, space, space).message
-    assert "never run" in finding(endpoints.discovery, space, space).message
+    assert "no ConfigMap" in finding(endpoints.discovery, space, space).message
     space.create(
         kinds.LEADER_LEASE, names.OPERATOR_SERVICE, {"holderIdentity": "a-1", "leaseDurationSeconds": 1}
     )
     deploy(space, shell(), replicas=0)
     assert finding(workloads.gateway, space, space).status == "fault"
-
-    async def main_shard(patient):
-        yield await anext(workloads.leaders(patient))
-
-    assert "Nobody leads, so" in finding(main_shard, space, space).message
+    assert "Nobody leads, so" in finding(workloads.leaders, space, space, index=0).message
 
     published = {"url": "https://operator", "ca.crt": trustme.CA().cert_pem.bytes().decode()}
     service = {"selector": {"no": "pod"}, "ports": [{"port": 443}]}

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from servicepool.api import crds, names
+from servicepool.api import crds
 from servicepool.api.base import RULES, Json
+from servicepool.api.names import API_VERSION
 from servicepool.cli.doctor.findings import REINSTALL, Findings, fault, ok, some, warning
 from servicepool.cli.doctor.patient import Patient
 from servicepool.kube.api import ApiError
@@ -14,7 +15,7 @@ _UPGRADE = "Upgrade the installation, or use the `servicepool` of its version."
 
 async def definitions(patient: Patient) -> Findings:
     try:
-        document = await patient.api.request("GET", f"/openapi/v3/apis/{names.API_VERSION}")
+        document = await patient.api.request("GET", f"/openapi/v3/apis/{API_VERSION}")
     except ApiError as error:
         if error.status != 404:
             raise

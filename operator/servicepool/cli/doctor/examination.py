@@ -65,6 +65,8 @@ async def findings_of(check: Check, patient: Patient) -> list[Finding]:
         found.append(_obstacle(error, translated(error)))
     except errors.ServicePoolError as error:
         found.append(_obstacle(error.__cause__, error))
+    except (LookupError, ValueError) as error:
+        found.append(fault(f"The answer is not what this version expects: {error!r}", _MEND_ACCESS))
     return found
 
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import time
+from contextlib import suppress
 
 from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.cli.doctor.findings import REINSTALL, Finding, Findings, fault, ok, warning
 from servicepool.cli.doctor.patient import Patient
+from servicepool.kube.api import ApiError
 
 DEPLOYMENT = kinds.Kind("apps/v1", "Deployment", "deployments")
 _CANNOT_PULL = frozenset({"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"})
@@ -41,10 +43,10 @@ async def gateway(patient: Patient) -> Findings:
 
 async def leaders(patient: Patient) -> Findings:
     """Of every shard that has an operator or a namespace."""
-    labelled = [
-        *await _deployments(patient, names.OPERATOR_SERVICE),
-        *await patient.api.items(kinds.NAMESPACE, labelSelector=names.SHARD_LABEL),
-    ]
+    labelled = await _deployments(patient, names.OPERATOR_SERVICE)
+    with suppress(ApiError):  # the operators' own shards can be checked without this right
+        query = {"labelSelector": names.SHARD_LABEL, "fieldSelector": "status.phase=Active"}
+        labelled += await patient.api.items(kinds.NAMESPACE, None, **query)
     shards = sorted({"", *(each["metadata"]["labels"].get(names.SHARD_LABEL, "") for each in labelled)})
     holders = await asyncio.gather(*(_leader(patient, shard) for shard in shards))
     for shard, holder in zip(shards, holders, strict=True):
