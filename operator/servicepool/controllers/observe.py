@@ -16,6 +16,7 @@ from servicepool.core.facts import Node, Pod, Taint, Trouble
 _STARTING = frozenset({"ContainerCreating", "PodInitializing"})
 # Node autoscalers drain by these taints, and do not cordon.
 _DRAINING = frozenset({"karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler"})
+_KEEP_NODE = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
 _DATA_PLACEMENTS: dict[str, DataPlacement] = {name: name for name in get_args(DataPlacement)}
 
 
@@ -54,6 +55,7 @@ def requests_of(pod: Json) -> dict[str, int]:
 
 def node_of(node: Json) -> Node:
     spec, status = node.get("spec", {}), node.get("status", {})
+    annotations = node["metadata"].get("annotations", {})
     return Node(
         name=node["metadata"]["name"],
         allocatable=dict(amounts(status.get("allocatable"))),
@@ -62,7 +64,8 @@ def node_of(node: Json) -> Node:
         ready=_condition(status, "Ready").get("status") == "True",
         cordoned=spec.get("unschedulable", False)
         or any(t["key"] in _DRAINING for t in spec.get("taints", ())),
-        accepts=node["metadata"].get("annotations", {}).get(names.ACCEPTS_ANNOTATION),
+        accepts=annotations.get(names.ACCEPTS_ANNOTATION),
+        permanent=any(annotations.get(name) == "true" for name in _KEEP_NODE),
     )
 
 
@@ -76,6 +79,7 @@ def pod_of(pod: Json) -> Pod:
         "resources": requests_of(pod),
         "priority": priority,
         "expendable": priority < 0 or is_low_job,
+        "daemon": owner.get("kind") in ("DaemonSet", "Node"),
         "finished": status.get("phase") in ("Succeeded", "Failed"),
     }
     instance, _, rank = metadata["name"].rpartition("-")

@@ -19,6 +19,7 @@ from servicepool.core.leasing import (
     candidates,
     claims,
     classes,
+    consolidation,
     endpoints,
     grants,
     invariants,
@@ -182,6 +183,7 @@ class Broker:
         world = self._world
         world.synced, world.reachable_since = True, world.now
         shares.measure(world)
+        world.soon("consolidate")
         for instance in world.instances.values():
             inventory.classify(world, instance)
         for reservation in list(world.reservations.values()):
@@ -219,6 +221,8 @@ class Broker:
                 shares.measure(world)
             case "match":
                 placing.step(world)
+            case "consolidate":
+                consolidation.look(world)
             case "repair":
                 promises.repair(world)
             case "room":

@@ -34,6 +34,8 @@ class Node:
     cordoned: bool = False
     accepts: str | None = None
     """Its owner's CEL over `request`."""
+    permanent: bool = False
+    """Marked for node autoscalers to keep."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +49,8 @@ class Pod:
     """It uses no resources any more."""
     expendable: bool = False
     """Its owner gave it a low priority on purpose, so a request may have its place."""
+    daemon: bool = False
+    """It is there because its node is: a DaemonSet's pod, or a static one."""
 
     # The rest is known only of an instance's members.
     owner: str | None = None

@@ -108,6 +108,8 @@ class Shape:
     )
     trials: dict[Instance, None] = field(default_factory=dict)
     """Instances that have never been ready."""
+    successors: dict[Instance, Instance] = field(default_factory=dict)
+    """For each spare that is leaving an otherwise empty node, the one that warms to take its place."""
     queued: Lines[Waiter] = field(default_factory=Lines)
     seated: dict[Waiter, None] = field(default_factory=dict)
     """Waiters whose instance is on its way."""

@@ -79,6 +79,9 @@ def classify(world: World, instance: Instance) -> None:
         del shape.instances[before][instance]
     shape.instances[standing][instance] = None
     instance.standing = standing
+    if world.spares_only_since and standing == "leased":
+        for node in instance.nodes:
+            world.spares_only_since.pop(node, None)
     if standing == "leaving":
         shape.trials.pop(instance, None)
         pacing.end_turn(world, instance)

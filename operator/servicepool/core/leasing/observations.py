@@ -64,6 +64,9 @@ def pod_seen(world: World, pod: Pod) -> None:
                 book(world.ledger.firm, pod.uid, ((pod.node, pod.resources),))
                 world.foreign.setdefault(pod.node, Counter()).update(pod.resources)
                 shares.capacity_changed(world)
+            if not pod.daemon:
+                world.other_workloads.setdefault(pod.node, set()).add(pod.uid)
+                world.spares_only_since.pop(pod.node, None)
             if pod.priority < PRIORITY:
                 world.yielding.setdefault(pod.node, set()).add(pod.uid)
             world.soon("repair")
@@ -79,10 +82,15 @@ def pod_gone(world: World, uid: str) -> None:
         world.touch(instance)
         return
     _unbook_foreign(world, pod)
-    if pod.owner and (strays := world.strays.get(pod.owner)):
-        strays.discard(uid)
-        if not strays:
-            del world.strays[pod.owner]
+    if pod.owner:
+        _discard(world.strays, pod.owner, uid)
+
+
+def _discard(index: dict[str, set[str]], key: str, uid: str) -> None:
+    if (uids := index.get(key)) is not None:
+        uids.discard(uid)
+        if not uids:
+            del index[key]
 
 
 def _owner_of(world: World, pod: Pod) -> Instance | None:
@@ -103,10 +111,8 @@ def _unbook_foreign(world: World, pod: Pod) -> None:
             if not world.foreign[pod.node]:
                 del world.foreign[pod.node]
             shares.capacity_changed(world)
-        if (yielding := world.yielding.get(pod.node)) is not None:
-            yielding.discard(pod.uid)
-            if not yielding:
-                del world.yielding[pod.node]
+        _discard(world.yielding, pod.node, pod.uid)
+        _discard(world.other_workloads, pod.node, pod.uid)
         world.room_was_freed()
         world.soon("repair")
 

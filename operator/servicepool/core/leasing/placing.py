@@ -1,7 +1,7 @@
 """Chooses the nodes of an instance that is about to start. A long search runs in steps, between events."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from math import inf
 from typing import NamedTuple
@@ -83,7 +83,7 @@ def _place(world: World, shape: Shape, matcher: Matcher, until: float, *, vacant
         return None
     match = matcher.found if now < matcher.found_at + _FRESH else None
     if match and len(match.nodes) in counts:
-        match = _confirmed(shape, matcher, match, room)
+        match = _confirmed(shape, matcher, match.nodes, room)  # other events came between the search's steps
     if not (match and len(match.nodes) in counts):
         matcher.found = None
         search = _search(world, shape, matcher, room, counts, question)
@@ -93,17 +93,26 @@ def _place(world: World, shape: Shape, matcher: Matcher, until: float, *, vacant
             return None
         match = matcher.found
     matcher.found = None
-    if match is None:
-        return None
+    return _placed(recipe, match) if match else None
+
+
+def exactly(
+    world: World, shape: Shape, matcher: Matcher, nodes: Sequence[str], until: float
+) -> Placed | None:
+    """On these vacant nodes, if the rules allow that group."""
+    room = vacancies.vacancies(world, shape, matcher.recipe, world.now, until, vacant=True)
+    match = _confirmed(shape, matcher, nodes, room)
+    return _placed(matcher.recipe, match) if match else None
+
+
+def _placed(recipe: Recipe, match: Match) -> Placed:
     footing = tuple((node, recipe.footprint(rank).resources) for rank, node in enumerate(match.nodes))
     sized = recipe.but(blueprint=recipe.blueprint.but(members=len(footing)))
     return Placed(sized, footing, match.roles)
 
 
-def _confirmed(shape: Shape, matcher: Matcher, match: Match, room: Vacancies) -> Match | None:
-    """Other events came between the search's steps, so its group may no longer do."""
-    matching = vacancies.matching(shape, matcher.recipe, matcher.rules, room.only(match.nodes))
-    return matching.confirm(match.nodes)
+def _confirmed(shape: Shape, matcher: Matcher, nodes: Sequence[str], room: Vacancies) -> Match | None:
+    return vacancies.matching(shape, matcher.recipe, matcher.rules, room.only(nodes)).confirm(nodes)
 
 
 def _search(

@@ -7,6 +7,7 @@ from servicepool.core.effects import ShowDemand
 from servicepool.core.leasing import (
     avoidance,
     classes,
+    consolidation,
     explain,
     health,
     inventory,
@@ -43,6 +44,7 @@ def reconcile(world: World, shape: Shape) -> None:
         misfits.review(world, shape)
         _follow_demand(world, shape)
         spreading.clear_misplaced(world, shape)
+        consolidation.finish_moves(world, shape)
         unmet = _restock(world, shape, ceiling)
         if not placing.is_searching(shape):
             unplaceable = _unplaceable(world, shape, pool.spec, unmet)
@@ -121,7 +123,7 @@ def _restock(world: World, shape: Shape, ceiling: int) -> int:
         if superseded and not (trial.hold and shape.serving and not health.start_trouble(trial)):
             inventory.retire(world, trial, "Superseded", "The pool has a newer revision.")
     spares = shape.spares
-    good = [spare for spare in spares if spare.spec.revision == standard.revision]
+    good = [s for s in spares if s.spec.revision == standard.revision and s not in shape.successors]
     outdated = [spare for spare in shape.instances["idle"] if spare.spec.revision != standard.revision]
 
     # 1. Outdated instances go as their successors become ready, and never sooner.

@@ -30,7 +30,7 @@ def _members(world: World, shape: Shape, recipe: Recipe) -> Demand:
     return outlooks.demand(world, shape, recipe)
 
 
-def _spare_limits(shape: Shape, recipe: Recipe) -> Demand:
+def spare_limits(shape: Shape, recipe: Recipe) -> Demand:
     return pinned(quotas.for_spare(shape, shape.limits_for(recipe)))
 
 
@@ -39,13 +39,13 @@ def calm_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> Foot
     if not (busy := pacing.busy_nodes(world)):
         return None
     closed = {*vacancies.closed(world, shape, recipe), *busy}
-    demand = world.fleet.demand(recipe, closed) + _spare_limits(shape, recipe)
+    demand = world.fleet.demand(recipe, closed) + spare_limits(shape, recipe)
     return world.ledger.vacant(demand, world.now, until)
 
 
 def vacant_seats(world: World, shape: Shape, recipe: Recipe, until: float) -> placing.Placed | None:
     """For a spare."""
-    demand = _members(world, shape, recipe) + _spare_limits(shape, recipe)
+    demand = _members(world, shape, recipe) + spare_limits(shape, recipe)
     if matcher := vacancies.matcher_of(shape, recipe):
         return placing.vacant(world, shape, matcher, until)
     footing = calm_seats(world, shape, recipe, until) or world.ledger.vacant(demand, world.now, until)

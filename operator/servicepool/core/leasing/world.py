@@ -16,7 +16,7 @@ from servicepool.core.leasing.ledger import Ledger
 from servicepool.core.leasing.timers import Timers
 from servicepool.core.placement.fleet import Fleet
 
-Chore = Literal["serve", "offer", "repair", "room", "shares", "match"]
+Chore = Literal["serve", "offer", "repair", "room", "shares", "match", "consolidate"]
 Subject = Instance | Waiter | Claim | Reservation | Shape | Pool | Chore
 
 BATCH = 0.02
@@ -42,6 +42,9 @@ class World:
         self.capacity: Counter[str] = Counter()
         """What pools may use: their nodes, less what other workloads have for good."""
         self.foreign: dict[str, Counter[str]] = {}
+        self.other_workloads: dict[str, set[str]] = {}
+        """By node, the pods of others that would keep an autoscaler from taking it for empty."""
+        self.spares_only_since: dict[str, float] = {}
         self.pools: dict[Key, Pool] = {}
         self.instances: dict[Key, Instance] = {}
         self.claims: dict[Key, Claim] = {}
