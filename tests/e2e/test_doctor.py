@@ -21,7 +21,7 @@ from servicepool.cli.doctor.patient import Patient
 from servicepool.cli.main import command
 from servicepool.client.session import Session
 from servicepool.client.settings import Settings
-from tests.e2e.support.kube import eventually, shell
+from tests.e2e.support.kube import eventually, phase, shell
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +101,18 @@ def test_a_caller_with_few_rights_learns_what_it_can_and_what_it_lacks(cluster, 
         return code == 0 and {"Your rights", "Trial request", "Pools"} <= having("ok", checks)
 
     eventually(mended)
+
+
+def test_in_a_pod_it_tries_both_services_with_a_holders_rights(space):
+    space.user("app", "create", "list")
+    container = {"name": "app", "image": "servicepool:dev", "args": ["doctor", "--json"]}
+    space.create(
+        kinds.POD, "app", {"serviceAccountName": "app", "restartPolicy": "Never", "containers": [container]}
+    )
+    space.until(kinds.POD, "app", lambda pod: phase(pod) in ("Succeeded", "Failed"))
+    checks = {found["check"]: found for found in json.loads(space.kubectl("logs", "app").stdout)["checks"]}
+    assert not having("fault", checks), checks
+    assert {"Lease API", "Gateway address", "Your rights", "Trial request"} <= having("ok", checks)
 
 
 def test_bad_credentials_and_a_missing_namespace_are_named(cluster, space, tmp_path):
