@@ -1628,10 +1628,11 @@ spec:
                 items:
                   properties:
                     size:
-                      description: In bytes, such as 200Mi.
+                      maximum: 1000000000000000000
                       minimum: 0
                       pattern: ^([0-9]+\.?[0-9]*|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$
                       x-kubernetes-int-or-string: true
+                      description: In bytes, such as 200Mi.
                     sites:
                       description: The sites that have a replica. They need not have nodes.
                       items:

@@ -11,11 +11,25 @@ from servicepool.api.placement import Site
 
 Planner = Literal["EarliestFinish", "RoundRobin", "Capped"]
 SiteOrNode = Annotated[str, Field(max_length=253, pattern=r"^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]
+_LARGEST = 10**18
+
+
+def _bytes(value: object) -> object:
+    """Kubernetes too caps a quantity that is too large."""
+    return ceil(min(spelling.parse_quantity(value), _LARGEST)) if isinstance(value, str) else value
+
+
+_TEXT, _NUMBER = {"pattern": spelling.QUANTITY_PATTERN}, {"minimum": 0, "maximum": _LARGEST}
 _Size = Annotated[
     int,
-    Field(ge=0, le=10**18),
-    BeforeValidator(lambda value: ceil(spelling.parse_quantity(value)) if isinstance(value, str) else value),
-    WithJsonSchema({"x-kubernetes-int-or-string": True, "minimum": 0, "pattern": spelling.QUANTITY_PATTERN}),
+    Field(ge=0, le=_LARGEST),
+    BeforeValidator(_bytes),
+    WithJsonSchema(
+        {
+            "anyOf": [{"type": "string", **_TEXT}, {"type": "integer", **_NUMBER}],
+            "x-stored": {"x-kubernetes-int-or-string": True, **_TEXT, **_NUMBER},
+        }
+    ),
 ]
 
 
