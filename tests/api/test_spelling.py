@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from servicepool.api import kinds
+from servicepool.api.sites import Input
 from servicepool.api.spelling import format_duration, format_time, parse_duration, parse_time
 
 seeded = settings(derandomize=True, database=None, deadline=None)
@@ -19,6 +20,11 @@ def test_durations_and_times_come_back_to_the_millisecond(millis):
 def test_what_is_no_duration_is_refused_with_examples(text):
     with pytest.raises(ValueError, match="such as"):
         parse_duration(text)
+
+
+@pytest.mark.parametrize("size", ["2000000000", "2e9", '"2e9"', '"2G"'])
+def test_a_size_in_json_may_be_text_or_any_whole_number(size):
+    assert Input.model_validate_json(f'{{"size": {size}, "sites": []}}', strict=True).size == 2_000_000_000
 
 
 def test_a_time_needs_its_zone():

@@ -15,8 +15,9 @@ _LARGEST = 10**18
 
 
 def _bytes(value: object) -> object:
-    """Kubernetes too caps a quantity that is too large."""
-    return ceil(min(spelling.parse_quantity(value), _LARGEST)) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return ceil(min(spelling.parse_quantity(value), _LARGEST))  # Kubernetes too caps a huge quantity
+    return int(value) if isinstance(value, float) and value.is_integer() else value  # such as JSON's 2e9
 
 
 _TEXT, _NUMBER = {"pattern": spelling.QUANTITY_PATTERN}, {"minimum": 0, "maximum": _LARGEST}
