@@ -17,6 +17,7 @@ from servicepool.core.facts import Key
 from servicepool.core.leasing import (
     admission,
     candidates,
+    census,
     claims,
     classes,
     consolidation,
@@ -280,6 +281,10 @@ class Broker:
         shape = admission.shape_for(self._world, key, query.qos_class)
         assert isinstance(shape, Shape)
         return candidates.explain(self._world, shape, query.work)
+
+    def take_census(self, now: float) -> Iterator[census.Count]:
+        self._world.now = max(self._world.now, now)
+        return census.take(self._world)
 
     def wants_loads(self) -> bool:
         return self._world.now < self._world.fleet.loads.wanted_until

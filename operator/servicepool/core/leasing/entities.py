@@ -23,6 +23,7 @@ from servicepool.core.leasing.headroom import Headroom
 from servicepool.core.leasing.ledger import Footing
 from servicepool.core.leasing.lines import Lines, Tenant
 from servicepool.core.leasing.matcher import Matcher
+from servicepool.core.leasing.meter import Meter
 from servicepool.core.placement.atlas import Atlas
 from servicepool.core.placement.learning import Experience
 from servicepool.core.placement.mapper import Role
@@ -118,6 +119,7 @@ class Shape:
     started_at: float = -inf
     """When a queued waiter last got an instance."""
     reservations: dict[Reservation, None] = field(default_factory=dict)
+    meter: Meter = field(default_factory=Meter)
 
     trouble: Trouble | None = None
     misfit: Trouble | None = None

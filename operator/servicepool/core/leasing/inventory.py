@@ -75,6 +75,7 @@ def classify(world: World, instance: Instance) -> None:
     before, shape = instance.standing, instance.shape
     if standing == before:
         return
+    shape.meter.advance(world.now, shape.instances)
     if before:
         del shape.instances[before][instance]
     shape.instances[standing][instance] = None
@@ -131,6 +132,7 @@ def write(
 def forget(world: World, instance: Instance) -> None:
     stand_on(world, instance, ())
     if instance.standing:
+        instance.shape.meter.advance(world.now, instance.shape.instances)
         del instance.shape.instances[instance.standing][instance]
     instance.standing = None
     if world.instances.get(instance.key) is instance:

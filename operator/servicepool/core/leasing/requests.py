@@ -38,11 +38,10 @@ def _acquire(world: World, event: Acquire) -> Problem | None:
         return found
     if not instance:
         shape, reserved = found[0], found[1] is not None
-        if excess := quotas.excess(
-            world, shape, (event.holder, request.on_behalf_of or ""), reserved=reserved
-        ):
-            return excess[1]
-        if not reserved and (refusal := quotas.reserved_up(world, shape)):
+        excess = quotas.excess(world, shape, (event.holder, request.on_behalf_of or ""), reserved=reserved)
+        refusal = excess[1] if excess else None
+        if refusal or (not reserved and (refusal := quotas.reserved_up(world, shape))):
+            shape.meter.outcomes["OverQuota"] += 1
             return refusal
     deadline = world.now + (DEFAULT_TIMEOUT if request.timeout is None else request.timeout)
     waiter = Waiter(event.identity, found[0], request, event.holder, world.now, deadline, next(world.order))

@@ -93,6 +93,7 @@ def finish(world: World, waiter: Waiter, result: Held | Problem | None) -> None:
         tier.served += 1 - tier.served / _ATTAINMENT_REQUESTS
         hit = isinstance(result, Held) and waited <= waiter.shape.goal.wait
         tier.in_time += hit - tier.in_time / _ATTAINMENT_REQUESTS
+        waiter.shape.meter.request_ended(result, world.now - waiter.arrived, in_time=hit)
     if waiter.claim:
         waiter.claim.refusal = result if isinstance(result, Problem) else None
         world.touch(waiter.claim)
