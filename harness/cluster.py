@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -33,6 +34,9 @@ class Provider(Protocol):
 
     def restart_api_server(self) -> None:
         """Kills it, and sees to it that it starts again."""
+
+    def fourth_node(self, image: Image) -> AbstractContextManager[str]:
+        """Names one more real node, with FOURTH_NODE_TAINT and this image. Load the image first."""
 
     def build_and_load(self, image: Image) -> None: ...
 

@@ -3,11 +3,13 @@
 import os
 import platform
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness.commands import HarnessError, run
 from harness.images import Image
-from harness.layout import CACHE, KUBECONFIG, KUBERNETES_VERSION
+from harness.layout import CACHE, KUBECONFIG, KUBERNETES_VERSION, SHARED
 from harness.packages import install_from_release
 
 CLUSTER_NAME = "servicepool-harness"
@@ -39,6 +41,7 @@ class Kind:
         install_from_release(self.bin / "kubectl", kubectl, f"{kubectl}.sha256")
 
     def start(self) -> None:
+        SHARED.mkdir(exist_ok=True)  # or Docker would make it, as root's
         node_image = f"kindest/node:v{KUBERNETES_VERSION}@{NODE_DIGEST}"
         self._kind("create", "cluster", f"--config={CONFIG}", f"--image={node_image}", "--wait=5m")
         # kind waits for the control plane only.
@@ -54,6 +57,11 @@ class Kind:
         crictl = ("docker", "exec", f"{CLUSTER_NAME}-control-plane", "crictl")
         container = run(*crictl, "ps", "--quiet", "--name=^kube-apiserver$").stdout.strip()
         run(*crictl, "stop", "--timeout=0", container)
+
+    @contextmanager
+    def fourth_node(self, image: Image) -> Iterator[str]:
+        """kind cannot add a node, but its control plane is one, and gets every image."""
+        yield f"{CLUSTER_NAME}-control-plane"
 
     def build_and_load(self, image: Image) -> None:
         # An attestation would give each build a new id, and kind would load an unchanged image again.

@@ -3,12 +3,16 @@ kind: Cluster
 apiVersion: kind.x-k8s.io/v1alpha4
 nodes:
   - role: control-plane
+    extraMounts: [{hostPath: /tmp/servicepool-shared, containerPath: /tmp/servicepool-shared}]
   - role: worker
     labels: {servicepool.io/test-worker: "true"}
+    extraMounts: [{hostPath: /tmp/servicepool-shared, containerPath: /tmp/servicepool-shared}]
   - role: worker
     labels: {servicepool.io/test-worker: "true"}
+    extraMounts: [{hostPath: /tmp/servicepool-shared, containerPath: /tmp/servicepool-shared}]
   - role: worker
     labels: {servicepool.io/test-worker: "true"}
+    extraMounts: [{hostPath: /tmp/servicepool-shared, containerPath: /tmp/servicepool-shared}]
 kubeadmConfigPatches:
   # `extraArgs` is a map in kubeadm's v1beta3, which this release of kind generates.
   - |

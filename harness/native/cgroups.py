@@ -33,9 +33,10 @@ def create(name: str) -> list[Path]:
     return groups
 
 
-def remove_all() -> None:
+def remove(name: str = "") -> None:
+    """Those that were created with this name; by default, all."""
     if RECORD.exists():
-        groups = [Path(line) for line in RECORD.read_text().splitlines()]
+        groups = [Path(line) for line in RECORD.read_text().splitlines() if line.endswith(name)]
         wait_for("the workers' cgroups to empty", lambda: all(map(_try_remove, groups)))
 
 

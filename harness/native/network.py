@@ -82,29 +82,44 @@ def _runs(pid: str, program: Path) -> bool:
 
 CONTROL_PLANE = Host("control-plane", 0)
 WORKERS = tuple(Host(f"worker{number}", number) for number in (1, 2, 3))
+FOURTH_WORKER = Host("worker4", 4)  # runs only while it is asked for
 HOSTS = (*WORKERS, CONTROL_PLANE)
 
 
 def create() -> None:
-    for host in HOSTS:
-        run("ip", "netns", "add", host.namespace)
+    run("ip", "netns", "add", CONTROL_PLANE.namespace)
     CONTROL_PLANE.ip("link add eth0 type bridge")
+    _configure(CONTROL_PLANE)
     for worker in WORKERS:
-        CONTROL_PLANE.ip(
-            f"link add {worker.name} type veth peer name eth0 netns {worker.namespace}",
-            f"link set {worker.name} master eth0 up",
-        )
+        plug_in(worker)
+
+
+def plug_in(worker: Host) -> None:
+    run("ip", "netns", "add", worker.namespace)
+    CONTROL_PLANE.ip(
+        f"link add {worker.name} type veth peer name eth0 netns {worker.namespace}",
+        f"link set {worker.name} master eth0 up",
+    )
+    _configure(worker)
+
+
+def route_to(worker: Host) -> None:
+    """Lets the usual hosts reach the pods of one that came later."""
     for host in HOSTS:
-        host.ip(
-            "link set lo up",
-            f"address add {host.address}/24 dev eth0",
-            "link set eth0 up",
-            # kube-proxy rewrites a Service's address only if the packet has a route to begin with.
-            f"route add {SERVICE_RANGE} dev eth0",
-            *(f"route add {other.pod_range} via {other.address}" for other in WORKERS if other != host),
-        )
+        host.ip(f"route replace {worker.pod_range} via {worker.address}")
+
+
+def _configure(host: Host) -> None:
+    host.ip(
+        "link set lo up",
+        f"address add {host.address}/24 dev eth0",
+        "link set eth0 up",
+        # kube-proxy rewrites a Service's address only if the packet has a route to begin with.
+        f"route add {SERVICE_RANGE} dev eth0",
+        *(f"route add {other.pod_range} via {other.address}" for other in WORKERS if other != host),
+    )
 
 
 def remove() -> None:
-    for host in HOSTS:
+    for host in (FOURTH_WORKER, *HOSTS):
         host.remove()

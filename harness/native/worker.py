@@ -19,7 +19,8 @@ def containerd_socket(name: str) -> Path:
     return STATE / name / "containerd.sock"
 
 
-def start(worker: Host) -> None:
+def start(worker: Host, registration: str) -> None:
+    """`registration` is the kubelet's option that labels or taints the node."""
     home = STATE / worker.name
     for directory in ("cni", "lib", "log"):
         (home / directory).mkdir(parents=True)
@@ -34,7 +35,7 @@ def start(worker: Host) -> None:
     worker.spawn(
         worker.name,
         *("unshare", "--cgroup", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"),
-        *(sys.executable, "-m", "harness.native.worker_init", worker.name, worker.address),
+        *(sys.executable, "-m", "harness.native.worker_init", worker.name, worker.address, registration),
         wrapper=("sh", "-c", " && ".join([*joins, 'exec "$@"']), "sh"),
     )
 

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from harness.commands import run, wait_for
-from harness.layout import STATE, WORKER_LABEL
+from harness.layout import STATE
 from harness.native import cgroups
 from harness.native.control_plane import BIN, INNER_KUBECONFIG
 from harness.native.worker import containerd_socket
@@ -43,7 +43,7 @@ def start(log: str, *command: str | Path) -> subprocess.Popen[bytes]:
         return subprocess.Popen(command, stdout=output, stderr=output)
 
 
-def main(name: str, address: str) -> None:
+def main(name: str, address: str, registration: str) -> None:
     home = STATE / name
     socket.sethostname(name)
     run("mount", "-t", "tmpfs", "run", "/run")
@@ -61,7 +61,7 @@ def main(name: str, address: str) -> None:
         f"--config={home / 'kubelet.json'}",
         f"--kubeconfig={INNER_KUBECONFIG}",
         f"--node-ip={address}",
-        f"--node-labels={WORKER_LABEL}",
+        registration,
         "--housekeeping-interval=60s",  # nothing here reads containers' statistics
     )
     start(
