@@ -16,7 +16,7 @@ test: lint unit e2e ## Run lint, unit and e2e
 lint: $(INSTALLED) ## Check style, types, layers, and that crds/ is fresh
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy operator
+	$(BIN)/mypy operator plugins/snakemake/src
 	$(BIN)/lint-imports
 	$(BIN)/servicepool crds | diff -u crds/servicepool.yaml - || { echo "Run 'make generate'." >&2; exit 1; }
 
@@ -45,8 +45,9 @@ down: $(INSTALLED) ## Stop that cluster
 bench: $(INSTALLED) ## Time a warm acquire beside a bare write
 	$(BIN)/python -m benchmarks.acquire $(ARGS)
 
-$(INSTALLED): pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable ".[operator,dev]"
+$(INSTALLED): pyproject.toml plugins/snakemake/pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python \
+	  --editable ".[operator,dev]" --editable plugins/snakemake
 	@touch $@
 
 $(BIN)/uv:

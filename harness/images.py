@@ -41,6 +41,11 @@ ON_DEMAND = {
         "jupyter-kernel:1", REPOSITORY / "examples" / "jupyter", inputs=("Dockerfile", "server.py")
     ),
     "dask": Image("dask-member:1", REPOSITORY / "examples" / "dask", inputs=("Dockerfile", "member.py")),
+    "workflow": Image(
+        "snakemake-runner:1",
+        REPOSITORY / "plugins" / "snakemake",
+        inputs=("Dockerfile", "pyproject.toml", "src/**/*"),
+    ),
     "value-at-risk": Image(
         "value-at-risk:1",
         REPOSITORY / "examples" / "value-at-risk",

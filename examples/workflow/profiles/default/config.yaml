@@ -1,0 +1,5 @@
+executor: servicepool
+jobs: 120
+scheduler: greedy
+servicepool-replicas: replicas.yaml
+servicepool-cached-reads: true

@@ -1,0 +1,61 @@
+"""Tells the planner at which sites a job's inputs are."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import yaml
+from snakemake_interface_common.exceptions import WorkflowError
+
+from snakemake_executor_plugin_servicepool.record import Record
+
+if TYPE_CHECKING:
+    from snakemake.io import _IOFile
+
+MAX_INPUTS = 64  # in one request for a lease
+
+
+def name_of(file: _IOFile) -> str:
+    """Its path, or its query in the storage without any secrets."""
+    return str(file.storage_object.print_query if file.is_storage else file)
+
+
+def read_declared(path: Path) -> dict[str, list[str]]:
+    try:
+        declared = yaml.load(path.read_bytes(), yaml.BaseLoader)  # a site may be named `no` or `1`
+    except (OSError, yaml.YAMLError) as error:
+        raise WorkflowError(f"--servicepool-replicas: cannot read {path}: {error}") from None
+    if not isinstance(declared, dict) or not all(
+        isinstance(patterns, list) and all(isinstance(pattern, str) for pattern in patterns)
+        for patterns in declared.values()
+    ):
+        example = 'paris: ["raw/*.csv"]'
+        raise WorkflowError(f"--servicepool-replicas: {path} must give each site a list, as in {example}")
+    return declared
+
+
+class Replicas:
+    def __init__(self, record: Record, declared: dict[str, list[str]]) -> None:
+        self._record, self._declared = record, declared
+
+    async def locate(self, files: Iterable[_IOFile]) -> list[dict[str, Any]]:
+        """The request's `inputs`. A file that no site is known to hold favours none, and is left out."""
+        sizes: Counter[frozenset[str]] = Counter()
+        for file in set(files):
+            name = name_of(file)
+            sites = {
+                site
+                for site, patterns in self._declared.items()
+                if any(fnmatchcase(name, pattern) for pattern in patterns)
+            }
+            if (sites or self._record.sites(name)) and await file.exists():
+                sites |= self._record.sites(name, (await file.mtime()).local_or_storage())
+                if sites:
+                    sizes[frozenset(sites)] += await file.size()
+        return [
+            {"size": size, "sites": sorted(sites)} for sites, size in sizes.most_common(MAX_INPUTS) if size
+        ]

@@ -1,0 +1,1 @@
+"""The server in each instance. It keeps Snakemake imported, and forks for each job."""
