@@ -55,6 +55,9 @@ def time_commands(user: Outsider, times: Timings) -> None:
         command(name)
     reservation = f"booked-{secrets.token_hex(3)}"
     command("reserve pool", "--count=5", "--at=in 3h", "--duration=1h", f"--name={reservation}")
+    user.kubectl("delete", "reservation", reservation)
+    for name in ("top", "doctor"):
+        command(name)
 
 
 def time_calls(user: Outsider, times: Timings) -> None:
