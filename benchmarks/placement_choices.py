@@ -6,7 +6,7 @@ from servicepool.api.base import Json
 from servicepool.api.placement import ZONE_LABEL, Performance
 from servicepool.core.facts import Node
 from servicepool.core.placement.matching import Match
-from servicepool.core.placement.search import finish
+from servicepool.core.steps import finish
 
 NODES = {
     name: Node(name, {}, {ZONE_LABEL: name[:-1], names.SPEED_LABEL: speed})

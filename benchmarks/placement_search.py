@@ -17,7 +17,8 @@ from servicepool.core.facts import Node
 from servicepool.core.placement.matching import Matching, Vacancies
 from servicepool.core.placement.performance import Costs, Model
 from servicepool.core.placement.rules import Rules
-from servicepool.core.placement.search import Members, finish
+from servicepool.core.placement.search import Members
+from servicepool.core.steps import finish
 
 SPEED, MEMORY = "nodes.map(n, n.speed)", "nodes.map(n, n.free.memory)"
 ZONES = f'nodes.map(n, n.labels["{ZONE_LABEL}"]).distinct().count()'

@@ -70,3 +70,14 @@ def parse_quantity(text: str) -> float:
     if not (found := re.fullmatch(QUANTITY_PATTERN, text)):
         raise ValueError(f"{text[:40]!r} must be a quantity such as 500m or 64Gi")
     return float(found[1]) * _SCALES[found[2]] if found[2] in _SCALES else float(text)
+
+
+def format_quantity(resource: str, amount: int) -> str:
+    """As Kubernetes writes it. CPU is counted in thousandths."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
+        for suffix, size in (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10)):
+            if amount and amount % size == 0:
+                return f"{amount // size}{suffix}"
+    return str(amount)

@@ -7,9 +7,9 @@ from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.api.pool import Blueprint
 from servicepool.api.record import Recipe
+from servicepool.api.spelling import format_quantity
 from servicepool.controllers.observe import ports_of
 from servicepool.core.facts import Key
-from servicepool.core.placement.fleet import quantity
 from servicepool.core.placement.mapper import Role
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -138,7 +138,9 @@ def _require_name(pod: Json, operator: str, node: str) -> None:
 def placeholder(key: Key, pool: str, recipe: Recipe, rank: int, priority_classes: Collection[str]) -> Json:
     """It asks for what a member does, and sleeps. With the member's image, a new node has that pulled."""
     footprint, template = recipe.footprint(rank), recipe.blueprint.template_of(rank)["spec"]
-    needs = {name: quantity(name, amount) for name, amount in footprint.resources.items() if name != "pods"}
+    needs = {
+        name: format_quantity(name, amount) for name, amount in footprint.resources.items() if name != "pods"
+    }
     container = {
         "name": "placeholder",
         "image": template["containers"][0]["image"],

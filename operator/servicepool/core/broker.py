@@ -43,7 +43,7 @@ from servicepool.core.leasing import (
 )
 from servicepool.core.leasing.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
 from servicepool.core.leasing.world import Subject, World
-from servicepool.core.placement.search import Steps
+from servicepool.core.steps import Steps
 
 _TIMERS_PER_TICK = 8
 _WRITE_BACKOFF = 5.0

@@ -10,7 +10,7 @@ from servicepool.api.placement import ZONE_LABEL, Run
 from servicepool.api.reservation import AvailabilityQuery
 from servicepool.core import effects, events
 from servicepool.core.facts import Node
-from servicepool.core.placement.search import finish
+from servicepool.core.steps import finish
 from tests.core.leasing.stage import NAMESPACE, Stage, condition
 
 FASTEST = {"rank": "nodes.map(n, n.speed).sum()", "membersPerNode": 1}

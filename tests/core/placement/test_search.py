@@ -5,7 +5,7 @@ from random import Random
 from benchmarks.placement_search import Case, cluster, exhaustive, expressions, gap, small_cases, weight_gap
 from servicepool.api.placement import ZONE_LABEL
 from servicepool.core.placement.matching import Matching
-from servicepool.core.placement.search import finish
+from servicepool.core.steps import finish
 
 
 def test_the_search_comes_close_to_the_best_group():

@@ -12,7 +12,8 @@ from servicepool.core.leasing.world import World
 from servicepool.core.placement.eligibility import exclusion
 from servicepool.core.placement.matching import Matching
 from servicepool.core.placement.rules import Rules
-from servicepool.core.placement.search import Members, Steps
+from servicepool.core.placement.search import Members
+from servicepool.core.steps import Steps
 
 _RUNNERS_UP = 3
 _NODES_NAMED = 20

@@ -3,14 +3,13 @@
 from math import inf
 
 from servicepool.api.record import Recipe
-from servicepool.api.spelling import format_time
+from servicepool.api.spelling import format_quantity, format_time
 from servicepool.core.calendar import Calendar
 from servicepool.core.facts import Trouble
 from servicepool.core.leasing import avoidance, placing, shares, sites
 from servicepool.core.leasing.entities import Shape, Waiter
 from servicepool.core.leasing.ledger import horizon, pinned
 from servicepool.core.leasing.world import World
-from servicepool.core.placement.fleet import quantity
 
 _FRESH = 1.0
 
@@ -102,7 +101,7 @@ def limit_reached(world: World, shape: Shape, recipe: Recipe, calendar: Calendar
     resource, need = next(
         (resource, need) for resource, need in needs.items() if need > free.get(resource, 0)
     )
-    short = quantity(resource, need - free.get(resource, 0))
+    short = format_quantity(resource, need - free.get(resource, 0))
     if kind == "counted":
         return Trouble(
             "CountExhausted", f"CountedResource {name} has {world.counts[name]} in all: short by {short}."

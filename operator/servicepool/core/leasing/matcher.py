@@ -9,7 +9,7 @@ from servicepool.core.facts import Node
 from servicepool.core.placement.mapper import Role
 from servicepool.core.placement.matching import Match
 from servicepool.core.placement.rules import Rules
-from servicepool.core.placement.search import Steps
+from servicepool.core.steps import Steps
 
 
 class Outlook(NamedTuple):

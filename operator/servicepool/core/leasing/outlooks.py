@@ -10,7 +10,7 @@ from servicepool.core.leasing.entities import Pool, Shape
 from servicepool.core.leasing.ledger import FAR_AHEAD
 from servicepool.core.leasing.matcher import Matcher, Outlook
 from servicepool.core.leasing.world import World
-from servicepool.core.placement.search import Steps, finish
+from servicepool.core.steps import Steps, finish
 
 _FRESH = 30.0  # other workloads' pods, and the profile, change with no event for this shape
 

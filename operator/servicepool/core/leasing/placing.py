@@ -17,7 +17,7 @@ from servicepool.core.leasing.world import World
 from servicepool.core.placement import mapper
 from servicepool.core.placement.mapper import Role
 from servicepool.core.placement.matching import Match, Matching, Vacancies
-from servicepool.core.placement.search import Steps
+from servicepool.core.steps import Steps
 
 _STEP = 15_000  # about a millisecond and a half
 _FRESH = 5.0  # free resources and load change, even where the number of seats does not

@@ -5,12 +5,12 @@ from dataclasses import replace
 from math import ceil, inf
 
 from servicepool.api.reservation import Availability, AvailabilityQuery, NodeAvailability
+from servicepool.api.spelling import format_quantity
 from servicepool.core.calendar import Demand, Seats
 from servicepool.core.leasing import supply
 from servicepool.core.leasing.entities import Shape
 from servicepool.core.leasing.ledger import Footing, footing_of
 from servicepool.core.leasing.world import World
-from servicepool.core.placement.fleet import quantity
 
 MAX_PODS = 10_000
 
@@ -77,7 +77,10 @@ def availability(world: World, shape: Shape, query: AvailabilityQuery) -> Availa
         NodeAvailability(
             name=node,
             members=members,
-            free={resource: quantity(resource, free[node].get(resource, 0)) for resource in member.resources},
+            free={
+                resource: format_quantity(resource, free[node].get(resource, 0))
+                for resource in member.resources
+            },
         )
         for node, members in sorted(firm.room(replace(member, per_node=None), *window).items())
     )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 
 from servicepool.api.record import Footprint, Recipe
+from servicepool.api.spelling import format_quantity
 from servicepool.core.calendar import Demand, Group, Resources
 from servicepool.core.facts import Node
 from servicepool.core.placement.acceptance import Acceptance
@@ -88,9 +89,9 @@ class Fleet:
                 most = max(offer.get(resource, 0) for offer in offers)
                 if most < need:
                     return (
-                        f"a member needs {quantity(resource, need)} {resource}, and the most free on any of "
-                        f"{len(offers)} eligible nodes is {quantity(resource, most)}: "
-                        f"short by {quantity(resource, need - most)} {resource}"
+                        f"a member needs {format_quantity(resource, need)} {resource}, and the most free on "
+                        f"any of {len(offers)} eligible nodes is {format_quantity(resource, most)}: "
+                        f"short by {format_quantity(resource, need - most)} {resource}"
                     )
             fits = {
                 resource: sum(
@@ -104,7 +105,7 @@ class Fleet:
                 return (
                     f"the {len(offers)} eligible nodes have {scarcest} for {fits[scarcest]} of {members} "
                     f"members{limit}: short by {missing} members, or "
-                    f"{quantity(scarcest, missing * group.resources[scarcest])} {scarcest}"
+                    f"{format_quantity(scarcest, missing * group.resources[scarcest])} {scarcest}"
                 )
         return "each resource is free somewhere, but not all together on enough nodes"
 
@@ -112,14 +113,3 @@ class Fleet:
         causes = Counter(exclusion(footprint.scheduling, node) for node in self.nodes.values())
         listed = ", ".join(f"{count} {cause}" for cause, count in causes.most_common())
         return f"no node is eligible ({listed})" if listed else "the cluster has no nodes"
-
-
-def quantity(resource: str, amount: int) -> str:
-    """As Kubernetes writes it."""
-    if resource == "cpu":
-        return f"{amount}m" if amount % 1000 else str(amount // 1000)
-    if resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-"):
-        for suffix, size in (("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10)):
-            if amount and amount % size == 0:
-                return f"{amount // size}{suffix}"
-    return str(amount)

@@ -14,8 +14,9 @@ from servicepool.core.placement.expressions import Program, Values
 from servicepool.core.placement.mapper import Role, in_rank_order
 from servicepool.core.placement.performance import Forecast, Model, Station
 from servicepool.core.placement.rules import Rules, View
-from servicepool.core.placement.search import FEW_GROUPS, Choice, Members, Nodes, Search, Steps, finish
+from servicepool.core.placement.search import FEW_GROUPS, Choice, Members, Nodes, Search
 from servicepool.core.placement.syntax import ExpressionError
+from servicepool.core.steps import Steps, finish
 
 _CHUNK = 32
 _MOST_CLUSTERS = 64

@@ -5,19 +5,18 @@ the requirement, it bisects between that and one which meets it. Then it swaps s
 """
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product, zip_longest
 from math import inf, prod
 from random import Random
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-T = TypeVar("T")
-Steps = Generator[int, None, T]
-"""Long work. It yields the cost of what it has just done, in about tenths of a microsecond."""
+from servicepool.core.steps import Steps
+
 Members = tuple[int, ...]
 """Each member's node, in ascending order."""
 Nodes = NDArray[np.intp]
@@ -30,15 +29,6 @@ _POLISH = 300  # evaluations
 _SHORTLIST = 24
 _SCOPES_REFINED = 3
 _FAILED = (-inf, 0)
-
-
-def finish(steps: Steps[T]) -> T:
-    try:
-        while True:
-            next(steps)
-    except StopIteration as done:
-        result: T = done.value
-        return result
 
 
 class Judge(Protocol):
