@@ -16,6 +16,7 @@ from servicepool.core.effects import Held
 from tests.core.leasing.stage import NAMESPACE, RESET, Stage
 
 LABELS = [{ZONE_LABEL: "west"}, {ZONE_LABEL: "east"}, {}]
+PLACEMENTS = {"required": {"require": 'nodes.exists(n, n.name != "node0")'}, "nowhere": {"filter": "false"}}
 names = st.sampled_from("abc")
 pools = st.sampled_from(["pool", "other"])
 durations = st.sampled_from([None, 20, 300])
@@ -54,7 +55,7 @@ class Broker(RuleBasedStateMachine):
         members=st.integers(1, 2),
         reuse=st.booleans(),
         hook=st.sampled_from([None, "/lease", "/fail"]),
-        placed=st.sampled_from([None, None, "ranked", "required", "sized"]),
+        placed=st.sampled_from([None, None, "ranked", "required", "nowhere", "sized"]),
         sites=planners,
     )
     def apply_pool(self, name, image, idle, most, members, reuse, hook, placed=None, sites=None):
@@ -72,7 +73,7 @@ class Broker(RuleBasedStateMachine):
             idle=idle,
             maxInstances=most,
             members=f"{members}-3" if placed else members,
-            placement={"require": 'nodes.exists(n, n.name != "node0")'} if placed == "required" else None,
+            placement=PLACEMENTS.get(placed),
             performance={"profile": {"compute": {"occupancy": 1}}} if placed == "sized" else None,
             hooks=hooks,
             recycle=recycle,
@@ -197,7 +198,7 @@ class Broker(RuleBasedStateMachine):
         self.stage.jump(self.stage.now + seconds)
         self.stage.tell(events.Tick())
 
-    @rule(seconds=st.sampled_from([0, 1, 8, 70]))
+    @rule(seconds=st.sampled_from([0, 1, 8, 70, 665]))
     def run(self, seconds):
         self.stage.run(seconds)
 
