@@ -197,6 +197,16 @@ def test_a_revision_that_never_becomes_ready_leaves_the_old_one_serving(space):
     assert revisions(space, "Leased") == original
 
 
+def test_a_revision_that_fits_on_no_node_leaves_the_old_one_serving(space):
+    space.pool(idle=2)
+    spares = set(space.instances("pool", "Idle"))
+    space.patch(kinds.POOL, "pool", {"spec": {"template": shell(nodeSelector={"dsik": "ssd"})}})
+    assert "nodeSelector" in space.until_reason(kinds.POOL, "pool", "NoCapacity")["message"]
+    assert set(space.instances("pool", "Idle")) == spares
+    assert space.claim("mine")["status"]["instance"] in spares
+    space.until_pool(idle=2, leased=1)
+
+
 def test_the_restart_annotation_replaces_idle_instances(space):
     space.pool(idle=2)
     before = set(space.instances())
