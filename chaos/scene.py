@@ -14,7 +14,7 @@ from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.api.spelling import parse_time
 from servicepool.controllers.tasks import persist
-from servicepool.core.leasing.lifecycle import EPITAPH
+from servicepool.core.leasing.instances.lifecycle import EPITAPH
 from servicepool.kube.api import ApiError, KubeApi
 
 SINGLES, GANGS, CALCULATORS = "singles", "gangs", "calculators"

@@ -10,8 +10,8 @@ from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.controllers import pods, surroundings
 from servicepool.controllers.context import Context
+from servicepool.controllers.facts import controller_of
 from servicepool.controllers.mirror import key_of
-from servicepool.controllers.observe import controller_of
 from servicepool.controllers.placeholders import Placeholders
 from servicepool.controllers.tasks import persist
 from servicepool.core.effects import CreateInstance, CreatePods, Delete, WriteInstance

@@ -12,7 +12,7 @@ from servicepool.api.instance import InstanceSpec, InstanceStatus
 from servicepool.api.qos import CountedResourceSpec, QoSClassSpec
 from servicepool.api.reservation import AvailabilityCheckSpec, ReservationSpec, ReservationStatus
 from servicepool.api.spelling import parse_time
-from servicepool.controllers import observe
+from servicepool.controllers import facts
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
 from servicepool.controllers.placeholders import Placeholders
@@ -66,7 +66,7 @@ class Intake:
             case kinds.INSTANCE:
                 self._take_instance(key, obj)
             case kinds.POD if not self._placeholders.seen(obj):
-                self._tell(events.PodSeen(observe.pod_of(obj)))
+                self._tell(events.PodSeen(facts.pod_of(obj)))
             case kinds.CLAIM:
                 spec, status = ClaimSpec.model_validate(obj["spec"]), _status(ClaimStatus, obj)
                 beat = metadata.get("annotations", {}).get(names.HEARTBEAT_ANNOTATION)
@@ -74,7 +74,7 @@ class Intake:
                 created = parse_time(metadata["creationTimestamp"])
                 self._tell(events.ClaimSeen(key, uid, generation, created, spec, status, beat, run))
             case kinds.NODE:
-                self._tell(events.NodeSeen(observe.node_of(obj)))
+                self._tell(events.NodeSeen(facts.node_of(obj)))
             case kinds.POOL:
                 self._templates.pool_seen(obj)
             case kinds.RESERVATION:

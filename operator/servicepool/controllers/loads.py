@@ -5,7 +5,7 @@ import logging
 
 from servicepool.api import kinds
 from servicepool.controllers.context import Context
-from servicepool.controllers.observe import amounts
+from servicepool.controllers.facts import amounts
 from servicepool.core.events import LoadsSeen
 from servicepool.kube.api import ApiError
 

@@ -13,8 +13,8 @@ from servicepool.api.base import Json
 from servicepool.api.record import Recipe
 from servicepool.controllers import pods
 from servicepool.controllers.context import Context
+from servicepool.controllers.facts import controller_of
 from servicepool.controllers.mirror import key_of
-from servicepool.controllers.observe import controller_of
 from servicepool.controllers.tasks import Reconciler, persist
 from servicepool.core.effects import ShowDemand
 from servicepool.core.facts import Key

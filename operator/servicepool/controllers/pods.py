@@ -8,7 +8,7 @@ from servicepool.api.base import Json
 from servicepool.api.pool import Blueprint
 from servicepool.api.record import Recipe
 from servicepool.api.spelling import format_quantity
-from servicepool.controllers.observe import ports_of
+from servicepool.controllers.facts import ports_of
 from servicepool.core.facts import Key
 from servicepool.core.placement.mapper import Role
 

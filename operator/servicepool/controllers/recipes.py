@@ -11,7 +11,7 @@ from servicepool.api.placement import bounds
 from servicepool.api.pool import Blueprint, Makeup, PoolClass, PoolSpec, shape_name
 from servicepool.api.record import Footprint, Recipe
 from servicepool.controllers import pods
-from servicepool.controllers.observe import ports_of, requests_of
+from servicepool.controllers.facts import ports_of, requests_of
 from servicepool.core.facts import Key, Trouble
 from servicepool.core.placement.mapper import Role
 from servicepool.core.placement.rules import fault_in

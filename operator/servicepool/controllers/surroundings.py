@@ -3,7 +3,7 @@
 from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.api.pool import Access
-from servicepool.controllers.observe import controller_of
+from servicepool.controllers.facts import controller_of
 from servicepool.core.facts import Key, Trouble
 from servicepool.kube.api import KubeApi
 

@@ -14,35 +14,16 @@ from servicepool.api.reservation import Availability, AvailabilityQuery
 from servicepool.core import events
 from servicepool.core.effects import Effect, Held
 from servicepool.core.facts import Key
-from servicepool.core.leasing import (
-    admission,
-    candidates,
-    census,
-    claims,
-    classes,
-    consolidation,
-    endpoints,
-    grants,
-    invariants,
-    inventory,
-    lifecycle,
-    observations,
-    offers,
-    outlooks,
-    placing,
-    pools,
-    promises,
-    requests,
-    reservations,
-    serving,
-    shares,
-    silence,
-    stock,
-    timing,
-    windows,
-)
-from servicepool.core.leasing.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
-from servicepool.core.leasing.world import Subject, World
+from servicepool.core.leasing import census, invariants
+from servicepool.core.leasing.instances import inventory, lifecycle, observations
+from servicepool.core.leasing.leases import endpoints, grants
+from servicepool.core.leasing.pools import consolidation, pools, stock
+from servicepool.core.leasing.qos import classes, shares
+from servicepool.core.leasing.queue import admission, claims, offers, promises, requests, serving, silence
+from servicepool.core.leasing.reservations import reservations, windows
+from servicepool.core.leasing.seating import candidates, outlooks, placing, timing
+from servicepool.core.leasing.state.entities import Claim, Instance, Pool, Reservation, Shape, Waiter
+from servicepool.core.leasing.state.world import Subject, World
 from servicepool.core.steps import Steps
 
 _TIMERS_PER_TICK = 8

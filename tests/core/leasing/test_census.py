@@ -8,7 +8,7 @@ import pytest
 from servicepool.api import kinds
 from servicepool.core import events
 from servicepool.core.leasing.census import ClassCount, PoolCondition, QuotaCount, ResourceCount, ShapeCount
-from servicepool.core.leasing.meter import WAIT_BOUNDS
+from servicepool.core.leasing.state.meter import WAIT_BOUNDS
 from tests.core.leasing.stage import NAMESPACE, Stage
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from servicepool.api.placement import ZONE_LABEL
 from servicepool.core.facts import Pod
-from servicepool.core.leasing.consolidation import PATIENCE
+from servicepool.core.leasing.pools.consolidation import PATIENCE
 from tests.core.leasing.stage import RESET, Stage
 
 LONG = 2 * PATIENCE

@@ -8,10 +8,11 @@ from servicepool.api.base import Condition
 from servicepool.api.pool import ShapeStatus
 from servicepool.api.qos import Objective, Share
 from servicepool.core.facts import Key
-from servicepool.core.leasing import classes, pools, quotas
-from servicepool.core.leasing.entities import Class, Pool, Shape
-from servicepool.core.leasing.meter import Outcome
-from servicepool.core.leasing.world import World
+from servicepool.core.leasing.pools import pools
+from servicepool.core.leasing.qos import classes, quotas
+from servicepool.core.leasing.state.entities import Class, Pool, Shape
+from servicepool.core.leasing.state.meter import Outcome
+from servicepool.core.leasing.state.world import World
 
 
 class ShapeCount(NamedTuple):

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from servicepool.core.leasing import quotas, waiting
-from servicepool.core.leasing.accounts import Account
-from servicepool.core.leasing.world import World
+from servicepool.core.leasing.qos import quotas
+from servicepool.core.leasing.queue import waiting
+from servicepool.core.leasing.state.accounts import Account
+from servicepool.core.leasing.state.world import World
 
 
 def check(world: World) -> None:

@@ -15,7 +15,7 @@ from servicepool.api.pool import PoolStatus
 from servicepool.api.qos import DEFAULT_CLASS, Objective
 from servicepool.core import effects, events
 from servicepool.core.facts import Key
-from servicepool.core.leasing import shares
+from servicepool.core.leasing.qos import shares
 from servicepool.simulate.arrivals import Arrival
 from servicepool.simulate.classes.cluster import Cluster
 from servicepool.simulate.classes.manifests import Manifests

@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, ConfigDict, Field, field_validator, model_
 
 from servicepool.api.base import Duration, Holder, Model, Name, PositiveDuration
 from servicepool.api.spelling import parse_duration
-from servicepool.controllers.observe import amounts
+from servicepool.controllers.facts import amounts
 from servicepool.core.facts import Node
 from servicepool.simulate.arrivals import Arrival, excerpt, read_arrivals
 from servicepool.simulate.classes import documents

@@ -1,0 +1,1 @@
+"""An instance, from its launch to its deletion."""

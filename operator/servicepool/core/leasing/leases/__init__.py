@@ -1,0 +1,1 @@
+"""A lease, from its grant to its end."""

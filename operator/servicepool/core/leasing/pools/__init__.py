@@ -1,0 +1,1 @@
+"""A pool's spec and status, and how many spares it keeps."""

@@ -1,0 +1,1 @@
+"""How classes and tenants divide the cluster."""

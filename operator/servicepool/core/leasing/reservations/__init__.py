@@ -1,0 +1,1 @@
+"""Instances that are booked for a future time."""

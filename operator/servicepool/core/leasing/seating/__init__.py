@@ -1,0 +1,1 @@
+"""Which nodes an instance gets: joins the calendars to `core/placement`."""
