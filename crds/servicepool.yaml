@@ -729,6 +729,40 @@ spec:
             description: What is wanted.
           status:
             properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               idle:
                 default: 0
                 description: Instances that are ready to be leased.
@@ -918,39 +952,16 @@ spec:
                   type: object
                 type: array
                 description: 'In a pool with `sites`: what it has at each.'
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
             type: object
             description: What is so.
+            default:
+              idle: 0
+              warming: 0
+              leased: 0
+              reserved: 0
+              waiting: 0
+              target: 0
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1252,6 +1263,40 @@ spec:
             description: What is wanted.
           status:
             properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               phase:
                 default: Pending
                 description: Terminating and Failed instances stay for some minutes without pods, to say what happened.
@@ -1453,37 +1498,6 @@ spec:
                   - at
                   type: object
                 type: array
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
             type: object
             x-kubernetes-validations:
             - message: one lease cannot be swapped for another
@@ -1491,6 +1505,11 @@ spec:
             - message: a leased instance must be reset before it is idle again
               rule: oldSelf.phase != 'Leased' || self.phase != 'Idle'
             description: What is so.
+            default:
+              phase: Pending
+              uses: 0
+              reusable: false
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1712,6 +1731,40 @@ spec:
             description: What is wanted.
           status:
             properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               phase:
                 default: Pending
                 description: Expired, Lost and Failed are final.
@@ -1871,39 +1924,11 @@ spec:
                 format: date-time
                 type: string
                 description: When the claim reached a final phase.
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
             type: object
             description: What is so.
+            default:
+              phase: Pending
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2103,27 +2128,9 @@ spec:
             description: What is wanted.
           status:
             properties:
-              leased:
-                default: 0
-                description: Instances that have a holder.
+              observedGeneration:
                 type: integer
-              idle:
-                default: 0
-                description: Instances that are ready to be leased.
-                type: integer
-              waiting:
-                default: 0
-                description: Requests that have no instance yet.
-                type: integer
-              use:
-                maxLength: 10
-                type: string
-                description: What its leases and reservations hold of the capacity, in the resource of which they
-                  hold most.
-              attainment:
-                type: number
-                description: The percentage of its last thousand or so requests that were served within the objective's
-                  wait.
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
               conditions:
                 description: '`Ready` says how the object is doing, and what to do next.'
                 items:
@@ -2155,8 +2162,34 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              leased:
+                default: 0
+                description: Instances that have a holder.
+                type: integer
+              idle:
+                default: 0
+                description: Instances that are ready to be leased.
+                type: integer
+              waiting:
+                default: 0
+                description: Requests that have no instance yet.
+                type: integer
+              use:
+                maxLength: 10
+                type: string
+                description: What its leases and reservations hold of the capacity, in the resource of which they
+                  hold most.
+              attainment:
+                type: number
+                description: The percentage of its last thousand or so requests that were served within the objective's
+                  wait.
             type: object
             description: What is so.
+            default:
+              leased: 0
+              idle: 0
+              waiting: 0
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2214,10 +2247,9 @@ spec:
             description: What is wanted.
           status:
             properties:
-              used:
-                default: 0
-                description: How many are taken by instances, leased or spare.
+              observedGeneration:
                 type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
               conditions:
                 description: '`Ready` says how the object is doing, and what to do next.'
                 items:
@@ -2249,8 +2281,15 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              used:
+                default: 0
+                description: How many are taken by instances, leased or spare.
+                type: integer
             type: object
             description: What is so.
+            default:
+              used: 0
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2411,6 +2450,40 @@ spec:
             description: What is wanted.
           status:
             properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               phase:
                 enum:
                 - Booked
@@ -2475,39 +2548,13 @@ spec:
                 - end
                 type: object
                 description: What was accepted. A change that cannot be met leaves this as it was.
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
             type: object
             description: What is so.
+            default:
+              warm: 0
+              leased: 0
+              used: false
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -2603,6 +2650,40 @@ spec:
             description: What is wanted.
           status:
             properties:
+              observedGeneration:
+                type: integer
+                description: The generation of the spec that this is about; 0 until the operator has seen the object.
+              conditions:
+                description: '`Ready` says how the object is doing, and what to do next.'
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      default: ''
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
               availability:
                 properties:
                   start:
@@ -2719,39 +2800,10 @@ spec:
                 - nodes
                 type: object
                 description: The answer, as of the time of asking.
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
             type: object
             description: What is so.
+            default:
+              observedGeneration: 0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

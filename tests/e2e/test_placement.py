@@ -191,11 +191,7 @@ def test_row_23_a_gang_starts_as_promised_while_small_requests_stream_past(space
 
     granted = moment(gang["status"]["lease"]["grantedAt"])
     assert granted <= moment(promised)
-    small = [
-        c["status"]
-        for c in space.list(kinds.CLAIM)
-        if c["metadata"]["name"].startswith("small-") and "status" in c
-    ]
+    small = [c["status"] for c in space.list(kinds.CLAIM) if c["metadata"]["name"].startswith("small-")]
     assert any("lease" in status and moment(status["lease"]["grantedAt"]) < granted for status in small)
 
 

@@ -5,7 +5,6 @@ from typing import Literal
 from pydantic import ConfigDict, Field
 
 from servicepool.api.base import (
-    Conditions,
     Duration,
     Holder,
     Labels,
@@ -20,6 +19,7 @@ from servicepool.api.base import (
 from servicepool.api.instance import Endpoint, LeaseSummary
 from servicepool.api.placement import Work
 from servicepool.api.sites import Input, SiteOrNode
+from servicepool.api.status import Status
 
 ClaimPhase = Literal["Pending", "Bound", "Expired", "Lost", "Failed"]
 
@@ -70,7 +70,7 @@ class ClaimSpec(LeaseRequest):
     """The name of a new Secret, to get the lease's `token`, `id` and `address`."""
 
 
-class ClaimStatus(Model):
+class ClaimStatus(Status):
     phase: ClaimPhase = "Pending"
     """Expired, Lost and Failed are final."""
     instance: str | None = None
@@ -93,4 +93,7 @@ class ClaimStatus(Model):
     """The Secret, once it is written."""
     finished_at: Time | None = None
     """When the claim reached a final phase."""
-    conditions: Conditions = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in ("Expired", "Lost", "Failed")

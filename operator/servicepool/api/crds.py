@@ -164,7 +164,7 @@ def _crd(definition: _Definition) -> Json:
     version: Json = {"name": VERSION, "served": True, "storage": True}
     names: Json = {"kind": kind.name, "plural": kind.plural, "singular": kind.name.lower()}
     if definition.status:
-        properties["status"] = _schema(definition.status, is_status=True) | {"description": "What is so."}
+        properties["status"] = _status_schema(definition.status)
         version["subresources"] = {"status": {}}
     if definition.short_name:
         names |= {"shortNames": [definition.short_name], "categories": ["leasing"]}
@@ -194,6 +194,13 @@ def _crd(definition: _Definition) -> Json:
             "versions": [version],
         },
     }
+
+
+def _status_schema(model: type[Model]) -> Json:
+    """With a default, since Flux and Helm take an object that has no status for ready."""
+    schema = _schema(model, is_status=True)
+    unseen = {name: field["default"] for name, field in schema["properties"].items() if "default" in field}
+    return schema | {"description": "What is so.", "default": unseen | {"observedGeneration": 0}}
 
 
 def _schema(model: type[Model], *, is_status: bool) -> Json:

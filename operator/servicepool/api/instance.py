@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from servicepool.api.base import Conditions, Duration, Model, Name, Time, rules
+from servicepool.api.base import Duration, Model, Name, Time, rules
 from servicepool.api.placement import DataPlacement, Members, Placement
 from servicepool.api.pool import (
     Access,
@@ -15,6 +15,7 @@ from servicepool.api.pool import (
     Makeup,
     PodTemplate,
 )
+from servicepool.api.status import Status
 
 Phase = Literal["Pending", "Warming", "Idle", "Leased", "Resetting", "Terminating", "Failed"]
 EndReason = Literal[
@@ -157,7 +158,7 @@ class EndedLease(Model):
     at: Time
 
 
-class InstanceStatus(Model):
+class InstanceStatus(Status):
     model_config = ConfigDict(
         json_schema_extra=rules(
             (
@@ -184,4 +185,7 @@ class InstanceStatus(Model):
     """Each member's pod UID and restart count when it became ready. A change means that state was lost."""
     ended: tuple[EndedLease, ...] = ()
     """Why its last few leases ended."""
-    conditions: Conditions = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in ("Terminating", "Failed")

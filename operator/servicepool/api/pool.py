@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import ConfigDict, Field, WithJsonSchema, model_validator
 
 from servicepool.api.base import (
-    Conditions,
     Duration,
     Model,
     Name,
@@ -27,6 +26,7 @@ from servicepool.api.placement import (
 from servicepool.api.qos import Objective
 from servicepool.api.sites import Avoided, Sites, SiteStatus
 from servicepool.api.spelling import QUANTITY_PATTERN
+from servicepool.api.status import Status
 
 MAX_INSTANCES = 100_000
 Access = Literal["Namespace", "Gateway"]
@@ -324,11 +324,10 @@ class ShapeStatus(Tally):
     """Nodes and sites at which its instances keep failing."""
 
 
-class PoolStatus(Tally):
+class PoolStatus(Tally, Status):
     shapes: tuple[ShapeStatus, ...] = ()
     """The same for each class, with its sizing."""
     performance: PerformanceStatus | None = None
     """What the pool predicts with."""
     sites: tuple[SiteStatus, ...] | None = None
     """In a pool with `sites`: what it has at each."""
-    conditions: Conditions = ()

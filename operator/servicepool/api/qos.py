@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, ConfigDict, Field, PlainSerializer, WithJsonSchema
 
-from servicepool.api.base import MAX_MEMBERS, Conditions, Duration, Model, rules
+from servicepool.api.base import MAX_MEMBERS, Duration, Model, rules
+from servicepool.api.status import Status
 
 DEFAULT_CLASS = "default"
 """A QoSClass of this name governs the pools that name none."""
@@ -82,7 +83,7 @@ class QoSClassSpec(Model):
     """The namespaces that may use this class; all by default."""
 
 
-class QoSClassStatus(Model):
+class QoSClassStatus(Status):
     leased: int = 0
     """Instances that have a holder."""
     idle: int = 0
@@ -93,7 +94,6 @@ class QoSClassStatus(Model):
     """What its leases and reservations hold of the capacity, in the resource of which they hold most."""
     attainment: float | None = None
     """The percentage of its last thousand or so requests that were served within the objective's wait."""
-    conditions: Conditions = ()
 
 
 class CountedResourceSpec(Model):
@@ -101,7 +101,6 @@ class CountedResourceSpec(Model):
     """How many there are, for the instances of all pools together."""
 
 
-class CountedResourceStatus(Model):
+class CountedResourceStatus(Status):
     used: int = 0
     """How many are taken by instances, leased or spare."""
-    conditions: Conditions = ()

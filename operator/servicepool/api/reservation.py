@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import ConfigDict, Field
 
-from servicepool.api.base import Conditions, Holder, Model, Name, PositiveDuration, Time, rules, unchanged
+from servicepool.api.base import Holder, Model, Name, PositiveDuration, Time, rules, unchanged
 from servicepool.api.placement import Explanation, Work
+from servicepool.api.status import Status
 
 MAX_COUNT = 10_000
 
@@ -59,7 +60,7 @@ class BookingRecord(Model):
     """The nodes of each instance's members, as now planned."""
 
 
-class ReservationStatus(Model):
+class ReservationStatus(Status):
     phase: Literal["Booked", "Active", "Ended", "Refused"] | None = None
     """Absent while the pool does not exist."""
     start: Time | None = None
@@ -76,7 +77,10 @@ class ReservationStatus(Model):
     """Whether anybody has leased from it."""
     booking: BookingRecord | None = None
     """What was accepted. A change that cannot be met leaves this as it was."""
-    conditions: Conditions = ()
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in ("Ended", "Refused")
 
 
 class AvailabilityQuery(Model):
@@ -120,7 +124,10 @@ class AvailabilityCheckSpec(AvailabilityQuery):
     """The ServicePool, in this namespace."""
 
 
-class AvailabilityCheckStatus(Model):
+class AvailabilityCheckStatus(Status):
     availability: Availability | None = None
     """The answer, as of the time of asking."""
-    conditions: Conditions = ()
+
+    @property
+    def is_final(self) -> bool:
+        return True

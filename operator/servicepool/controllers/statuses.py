@@ -7,11 +7,12 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from servicepool.api import kinds
-from servicepool.api.base import Condition, Json, Model, condition, stamped
+from servicepool.api.base import Condition, Json, condition
 from servicepool.api.claim import ClaimStatus
 from servicepool.api.http import Problem
 from servicepool.api.reservation import AvailabilityCheckSpec, AvailabilityCheckStatus
 from servicepool.api.spelling import format_time, parse_time
+from servicepool.api.status import Status
 from servicepool.controllers import pods
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
@@ -73,8 +74,8 @@ class Statuses:
             return kind != kinds.AVAILABILITY_CHECK or await self._expire(stored)
         metadata, before = stored["metadata"], stored.get("status", {})
         earlier = _conditions(before)
-        conditions = stamped(getattr(view, "conditions", ()), earlier, metadata["generation"], time.time())
-        if (status := view.but(conditions=conditions).wire()) != before:
+        view = view.reported(earlier, metadata["generation"], time.time())
+        if (status := view.wire()) != before:
             identity = {
                 name: metadata[name]
                 for name in ("namespace", "name", "uid", "resourceVersion")
@@ -84,18 +85,18 @@ class Statuses:
                 kind, await self._api.replace(kind, {"metadata": identity, "status": status}, "status")
             )
             known = {(entry.type, entry.reason) for entry in earlier}
-            for entry in conditions:
+            for entry in view.conditions:
                 bad = (entry.status == "True") == (entry.type in ("AtRisk", "Preempted"))
                 if (entry.type, entry.reason) not in known and (bad or entry.type == "Ready"):
                     self.announce(kind, stored, entry, warning=bad and entry.reason not in _ORDINARY)
         return done
 
-    async def _view(self, subject: _Subject, stored: Json) -> Model | None:
+    async def _view(self, subject: _Subject, stored: Json) -> Status | None:
         if fault := self.faults.get(subject):
             return _Fault(conditions=(condition("Ready", False, "Invalid", fault),), **_kept(stored))
         if subject[0] != kinds.AVAILABILITY_CHECK:
             return self._context.broker.view(*subject)
-        if stored.get("status"):
+        if "conditions" in stored.get("status", {}):
             return None
         spec = AvailabilityCheckSpec.model_validate(stored["spec"])
         answer = await availability(self._context.broker, (subject[1][0], spec.pool), spec)
@@ -179,8 +180,8 @@ class Statuses:
         return True
 
 
-class _Fault(Model, extra="allow"):
-    conditions: tuple[Condition, ...]
+class _Fault(Status, extra="allow"):
+    """Of any kind."""
 
 
 def _kept(stored: Json) -> dict[str, Any]:

@@ -5,12 +5,12 @@ from math import inf
 from random import Random
 
 from servicepool.api import kinds
-from servicepool.api.base import Model
 from servicepool.api.http import InstanceSummary, Lease, Problem, problem
 from servicepool.api.instance import EndedLease
 from servicepool.api.placement import Explanation
 from servicepool.api.record import RecordSpec
 from servicepool.api.reservation import Availability, AvailabilityQuery
+from servicepool.api.status import Status
 from servicepool.core import events
 from servicepool.core.effects import Effect, Held
 from servicepool.core.facts import Key
@@ -211,7 +211,7 @@ class Broker:
                 world.touched.update(world.wanting_room)
                 world.wanting_room.clear()
 
-    def view(self, kind: kinds.Kind, key: Key) -> Model | None:
+    def view(self, kind: kinds.Kind, key: Key) -> Status | None:
         """The status that an object should have."""
         world = self._world
         if kind == kinds.CLAIM and (claim := world.claims.get(key)):

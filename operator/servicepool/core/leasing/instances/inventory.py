@@ -1,7 +1,7 @@
 """Keeps the calendars and indexes in step with each instance."""
 
 from servicepool.api import kinds
-from servicepool.api.base import condition, stamped
+from servicepool.api.base import condition
 from servicepool.api.instance import InstanceStatus
 from servicepool.core.effects import WriteInstance
 from servicepool.core.facts import Trouble
@@ -123,7 +123,7 @@ def write(
     """Writes the status unless it is so already. An instance has one write in flight at most."""
     assert instance.uid and not instance.writing
     ready = condition("Ready", status.phase in ("Idle", "Leased"), *why)
-    status = status.but(conditions=stamped((ready,), instance.status.conditions, 1, world.now))
+    status = status.but(conditions=(ready,)).reported(instance.status.conditions, 1, world.now)
     if status != instance.status and world.due(instance, instance.write_after):
         instance.writing = True
         world.effects.append(WriteInstance(instance.key, instance.uid, instance.version, status, urgent))

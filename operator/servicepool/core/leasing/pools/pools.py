@@ -161,6 +161,8 @@ def view(world: World, pool: Pool) -> PoolStatus:
         conditions.append(_classes(pool))
     if pool.spec and pool.spec.data:
         conditions.append(_data_sites(world, pool.spec, pool.spec.data))
+    if conditions[0].status == "True" and any(map(_awaits_revision, pool.shapes.values())):
+        conditions.append(condition("Reconciling", True, "RollingOut", "Its new revision is not ready yet."))
     performance = pool.experience.status if pool.experience else None
     return PoolStatus(
         shapes=shapes,
@@ -169,6 +171,10 @@ def view(world: World, pool: Pool) -> PoolStatus:
         conditions=tuple(conditions),
         **totals,
     )
+
+
+def _awaits_revision(shape: Shape) -> bool:
+    return bool(shape.target and shape.serving and shape.serving is not shape.recipe)
 
 
 def _shape_view(world: World, shape: Shape) -> ShapeStatus:
