@@ -13,13 +13,15 @@ demo: $(INSTALLED) ## Start a cluster and show a pool at work
 
 test: lint unit e2e ## Run lint, unit and e2e
 
-lint: $(INSTALLED) ## Check style, types, layers, and that generated files are fresh
+lint: $(INSTALLED) ## Check style, types, layers, workflows, and that generated files are fresh
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy operator plugins/snakemake/src
 	$(BIN)/lint-imports
 	$(BIN)/servicepool crds | diff -u crds/servicepool.yaml - || { echo "Run 'make generate'." >&2; exit 1; }
 	$(BIN)/python docs/generate_reference.py | diff -u docs/reference.md - || { echo "Run 'make generate'." >&2; exit 1; }
+	$(BIN)/python -m harness manifests --check
+	$(BIN)/python -m harness tool actionlint
 
 unit: $(INSTALLED) ## Run the tests that need no cluster
 	$(BIN)/pytest tests --ignore tests/e2e $(ARGS)
@@ -33,11 +35,12 @@ soak: $(INSTALLED) ## Run the long scenarios in real time
 chaos: $(INSTALLED) ## Run holders under faults, and check what they saw
 	$(BIN)/python -m chaos $(ARGS)
 
-generate: $(INSTALLED) ## Write crds/ and the reference from the code
+generate: $(INSTALLED) ## Write crds/ and the reference from the code, and manifests/ from the chart
 	$(BIN)/servicepool crds >.venv/crds.yaml
 	mv .venv/crds.yaml crds/servicepool.yaml
 	$(BIN)/python docs/generate_reference.py >.venv/reference.md
 	mv .venv/reference.md docs/reference.md
+	$(BIN)/python -m harness manifests
 
 up: $(INSTALLED) ## Start a cluster that later runs reuse
 	@$(BIN)/python -m harness up

@@ -1,12 +1,13 @@
 """python -m harness COMMAND"""
 
+import os
 import shlex
 import sys
 from pathlib import Path
 
 import click
 
-from harness import lifetime
+from harness import lifetime, manifests, tools
 from harness.cluster import CLIENT_VARIABLES
 from harness.commands import HarnessError, announce
 from harness.images import ON_DEMAND
@@ -51,6 +52,26 @@ def env() -> None:
     click.echo(f"unset {' '.join(CLIENT_VARIABLES)}")
     click.echo(f"export KUBECONFIG={shlex.quote(str(cluster.kubeconfig))}")
     click.echo(f'export PATH={shlex.quote(programs)}:"$PATH"')
+
+
+@main.command("manifests")
+@click.option("--check", is_flag=True, help="Write nothing, and fail if any is stale.")
+def generate_manifests(check: bool) -> None:
+    """Write manifests/ from the Helm chart."""
+    if check:
+        manifests.check()
+    else:
+        manifests.write()
+
+
+@main.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("name", type=click.Choice(tools.PROGRAMS))
+@click.argument("arguments", nargs=-1)
+def tool(name: str, arguments: tuple[str, ...]) -> None:
+    """Run helm or actionlint, and install it first if need be."""
+    program = tools.program(name)
+    path = os.pathsep.join([str(program.parent), *os.get_exec_path()])  # actionlint looks for shellcheck
+    os.execve(program, [name, *arguments], os.environ | {"PATH": path})
 
 
 @main.command()

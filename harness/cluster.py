@@ -10,6 +10,7 @@ from typing import Protocol
 from harness.commands import HarnessError, announce, run, wait_for
 from harness.images import IMAGES, OPERATOR_IMAGE, Image
 from harness.layout import KUBECONFIG, REPOSITORY, STATE, WORKER_LABEL
+from harness.tools import program
 
 SYSTEM_NAMESPACE = "servicepool-system"
 DEPLOYMENTS = ("deployment/servicepool-operator", "deployment/servicepool-gateway")
@@ -63,6 +64,11 @@ class Cluster:
         # The flag, unlike the variable, makes kubectl fail if the file is gone instead of trying a default.
         command = (self.provider.bin / "kubectl", f"--kubeconfig={self.kubeconfig}", *args)
         return run(*command, stdin=stdin, check=check, timeout=timeout, env=self.env())
+
+    def helm(
+        self, *args: str | Path, stdin: str | None = None, check: bool = True
+    ) -> subprocess.CompletedProcess[str]:
+        return run(program("helm"), f"--kubeconfig={self.kubeconfig}", *args, stdin=stdin, check=check)
 
     def restart_api_server(self) -> None:
         self.provider.restart_api_server()

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+CHART = REPOSITORY / "charts" / "servicepool"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").resolve() / "servicepool"
 STATE = CACHE / "cluster"  # exists only as long as the cluster does
 KUBECONFIG = STATE / "kubeconfig"

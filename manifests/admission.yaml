@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: servicepool-claim-holder}

@@ -1,3 +1,16 @@
+# Generated from charts/servicepool by `make generate`.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: servicepool-gateway
+  namespace: servicepool-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: servicepool-gateway
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -37,6 +50,21 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: servicepool-gat
 subjects:
   - {kind: ServiceAccount, name: servicepool-gateway, namespace: servicepool-system}
 ---
+apiVersion: v1
+kind: Service
+metadata:
+  name: servicepool-gateway
+  namespace: servicepool-system
+  labels:
+    app.kubernetes.io/name: servicepool-gateway
+    app.kubernetes.io/part-of: servicepool
+spec:
+  type: ClusterIP
+  selector:
+    app.kubernetes.io/name: servicepool-gateway
+  ports:
+    - {name: https, port: 443, targetPort: https, appProtocol: https}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -59,6 +87,8 @@ spec:
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -66,11 +96,25 @@ spec:
           labelSelector: *selector
       containers:
         - name: gateway
-          image: servicepool:dev
+          args: [gateway, "--listen=0.0.0.0:8443"]
+          image: "servicepool:dev"
           imagePullPolicy: IfNotPresent
-          args: [gateway, --listen, "0.0.0.0:8443"]
-          ports:
-            - {name: https, containerPort: 8443}
+          ports: [{name: https, containerPort: 8443}]
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 100m
+              memory: 128Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+          env:
+            - name: POD_IP
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           # It listens only once the operator has made the keys.
           startupProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
@@ -86,36 +130,3 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 2}  # for the Service to stop sending it connections
-          resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 1Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
----
-apiVersion: v1
-kind: Service
-metadata:
-  name: servicepool-gateway
-  namespace: servicepool-system
-  labels:
-    app.kubernetes.io/name: servicepool-gateway
-    app.kubernetes.io/part-of: servicepool
-spec:
-  selector:
-    app.kubernetes.io/name: servicepool-gateway
-  ports:
-    - {name: https, port: 443, targetPort: https, appProtocol: https}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  name: servicepool-gateway
-  namespace: servicepool-system
-spec:
-  maxUnavailable: 1
-  unhealthyPodEvictionPolicy: AlwaysAllow
-  selector:
-    matchLabels:
-      app.kubernetes.io/name: servicepool-gateway

@@ -1,3 +1,4 @@
+# Files here that say so are generated from charts/servicepool.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

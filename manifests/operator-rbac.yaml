@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: servicepool-operator, namespace: servicepool-system}
@@ -7,42 +8,63 @@ kind: ClusterRole
 metadata: {name: servicepool-operator}
 rules:
   - apiGroups: [servicepool.io]
-    resources: [servicepools, qosclasses, countedresources, reservations]
+    resources:
+      - servicepools
+      - servicepoolrecords
+      - serviceinstances
+      - serviceclaims
+      - qosclasses
+      - countedresources
+      - reservations
+      - availabilitychecks
     verbs: [list, watch]
   - apiGroups: [servicepool.io]
-    resources: [serviceclaims]
-    verbs: [get, list, watch, delete]
-  - apiGroups: [servicepool.io]
-    resources: [availabilitychecks]
-    verbs: [list, watch, delete]
-  - apiGroups: [servicepool.io]
-    resources: [serviceinstances]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [servicepool.io]
-    resources: [servicepoolrecords]
-    verbs: [list, watch, create, update, delete]
-  - apiGroups: [servicepool.io]
-    resources:
-      - servicepools/status
-      - serviceinstances/status
-      - serviceclaims/status
-      - qosclasses/status
-      - countedresources/status
-      - reservations/status
-      - availabilitychecks/status
+    resources: [qosclasses/status, countedresources/status]
     verbs: [update]
   - apiGroups: [""]
-    resources: [nodes, namespaces]
+    resources: [nodes, namespaces, pods]
     verbs: [list, watch]
   - apiGroups: [metrics.k8s.io]
     resources: [nodes]
     verbs: [list]
   - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get]
+  - apiGroups: [authentication.k8s.io]
+    resources: [tokenreviews]
+    verbs: [create]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  - apiGroups: [servicepool.io]
+    resources: [serviceclaims]
+    verbs: [get, delete]
+  - apiGroups: [servicepool.io]
+    resources: [availabilitychecks]
+    verbs: [delete]
+  - apiGroups: [servicepool.io]
+    resources: [serviceinstances]
+    verbs: [get, create, patch, delete]
+  - apiGroups: [servicepool.io]
+    resources: [servicepoolrecords]
+    verbs: [create, update, delete]
+  - apiGroups: [servicepool.io]
+    resources:
+      - servicepools/status
+      - serviceinstances/status
+      - serviceclaims/status
+      - reservations/status
+      - availabilitychecks/status
+    verbs: [update]
+  - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [get, create, delete]
   # A gang's key and a claim's tokenSecret. It can read no Secret but its own.
   - apiGroups: [""]
-    resources: [secrets, events]
+    resources: [secrets]
     verbs: [create]
   # Changing an object's owner takes the right to delete it.
   - apiGroups: [""]
@@ -54,15 +76,6 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [get, create, patch, delete]
-  - apiGroups: [scheduling.k8s.io]
-    resources: [priorityclasses]
-    verbs: [get]
-  - apiGroups: [authentication.k8s.io]
-    resources: [tokenreviews]
-    verbs: [create]
-  - apiGroups: [authorization.k8s.io]
-    resources: [subjectaccessreviews]
-    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -81,6 +94,9 @@ rules:
     resources: [secrets]
     resourceNames: [servicepool-keys]
     verbs: [get, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, create, update]

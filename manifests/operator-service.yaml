@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 apiVersion: v1
 kind: Service
 metadata:

@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 # The first two have one value, so that the scheduler never preempts a lease for another pool pod.
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

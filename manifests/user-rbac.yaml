@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 # Bind this in a namespace to let a program lease there, and release only what it holds.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

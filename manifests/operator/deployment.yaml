@@ -1,3 +1,4 @@
+# Generated from charts/servicepool by `make generate`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,11 +19,13 @@ spec:
       labels: *labels
     spec:
       serviceAccountName: servicepool-operator
-      priorityClassName: servicepool-system
       terminationGracePeriodSeconds: 15
+      priorityClassName: servicepool-system
       securityContext:
         runAsNonRoot: true
         seccompProfile: {type: RuntimeDefault}
+      volumes:
+        - {name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -31,15 +34,28 @@ spec:
             matchLabels: {app.kubernetes.io/name: servicepool-operator, servicepool.io/shard: ""}
       containers:
         - name: operator
-          image: servicepool:dev
+          args:
+            - operator
+            - --listen=0.0.0.0:8443
+            - --shard=$(SHARD)
+          image: "servicepool:dev"
           imagePullPolicy: IfNotPresent
-          args: [operator, --listen, "0.0.0.0:8443", "--shard=$(SHARD)"]
+          ports: [{name: https, containerPort: 8443}]
+          resources:
+            requests:
+              cpu: 500m
+              memory: 192Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
           env:
             - name: POD_IP
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
             - name: SHARD
               valueFrom: {fieldRef: {fieldPath: "metadata.labels['servicepool.io/shard']"}}
-          ports: [{name: https, containerPort: 8443}]
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             periodSeconds: 2
@@ -49,11 +65,3 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
-          resources:
-            requests: {cpu: 100m, memory: 192Mi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-          volumeMounts: [{name: tmp, mountPath: /tmp}]
-      volumes: [{name: tmp, emptyDir: {medium: Memory, sizeLimit: 16Mi}}]
