@@ -95,3 +95,8 @@ def test_an_edited_a_missing_and_an_orphaned_manifest_are_all_stale(tmp_path, mo
     assert all(name in str(stale.value) for name in ("deployment.yaml", "gateway.yaml", "orphan.yaml"))
     manifests.write()
     manifests.check()
+
+
+def test_the_definitions_can_be_marked_to_outlast_the_release():
+    definitions = rendered("CustomResourceDefinition", "--set=crds.keep=true").values()
+    assert {crd["metadata"]["annotations"]["helm.sh/resource-policy"] for crd in definitions} == {"keep"}
