@@ -34,14 +34,22 @@ class Release:
 
     def apply(self, objects, timeout):
         """Gives Helm's complaint, which is empty once all are ready."""
-        documents = [manifest(kind, self.space.name, spec) for kind, spec in objects.items()]
+        documents = [manifest(kind, self.name(kind), spec) for kind, spec in objects.items()]
         (self._directory / "templates/all.yaml").write_text(yaml.safe_dump_all(documents))
         options = ("--install", f"--namespace={self.space}", "--wait=watcher", f"--timeout={timeout}s")
         result = self.space.cluster.helm("upgrade", "objects", self._directory, *options, check=False)
         return result.stderr if result.returncode else ""
 
+    def name(self, kind):
+        """A pool and a lone instance of one name would want the same Service."""
+        return f"lone-{self.space}" if kind == kinds.INSTANCE else self.space.name
+
     def get(self, kind):
-        return self.space.get(kind, self.space.name)
+        return self.space.get(kind, self.name(kind))
+
+    def wait(self, objects, type_):
+        named = (f"{kind.plural}/{self.name(kind)}" for kind in objects)
+        self.space.kubectl("wait", f"--for=condition={type_}", "--timeout=40s", *named)
 
 
 @pytest.fixture
@@ -67,14 +75,14 @@ def test_every_kind_is_in_progress_until_the_operator_has_made_it_ready(space, r
     space.patch(kinds.NAMESPACE, space.name, {"metadata": {"labels": {SHARD_LABEL: "nowhere"}}})
     complaint = release.apply(objects, timeout=3)
     for kind in objects.keys() - kinds.CLUSTER_SCOPED:
-        assert f"{kind.name}/{space}/{space} not ready. status: InProgress" in complaint
+        assert f"{kind.name}/{space}/{release.name(kind)} not ready. status: InProgress" in complaint
         assert argo(release.get(kind)) == "Progressing"
 
     space.patch(kinds.NAMESPACE, space.name, {"metadata": {"labels": {SHARD_LABEL: None}}})
     assert not release.apply(objects, timeout=90)
     objects[kinds.AVAILABILITY_CHECK] = {"pool": space.name}
     assert not release.apply(objects, timeout=90)
-    space.kubectl("wait", "--for=condition=Ready", "--timeout=60s", *(f"{k.plural}/{space}" for k in objects))
+    release.wait(objects, "Ready")
     assert {argo(release.get(kind)) for kind in [*objects, kinds.RECORD]} == {"Healthy"}
 
 
@@ -88,12 +96,10 @@ def test_what_waiting_will_not_mend_has_failed(space, release):
         kinds.AVAILABILITY_CHECK: {"pool": "absent"},
     }
     assert release.apply(objects, timeout=1)
-    space.kubectl(
-        "wait", "--for=condition=Stalled", "--timeout=40s", *(f"{k.plural}/{space}" for k in objects)
-    )
+    release.wait(objects, "Stalled")
     complaint = release.apply(objects, timeout=3)
     for kind in objects:
-        assert f"{kind.name}/{space}/{space} not ready. status: Failed" in complaint
+        assert f"{kind.name}/{space}/{release.name(kind)} not ready. status: Failed" in complaint
         assert argo(release.get(kind)) == "Degraded"
 
     assert not release.apply({kinds.POOL: {"template": shell()}}, timeout=90)
