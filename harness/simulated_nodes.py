@@ -55,9 +55,6 @@ class SimulatedNodes:
 
         await in_parallel(add, [f"{self._group}-{index}" for index in range(len(self.names), count)])
 
-    async def set_ready(self, name: str, ready: bool) -> None:
-        await self._patch_status(kinds.NODE, None, name, {"conditions": _ready(ready)})
-
     async def _patch_status(self, kind: kinds.Kind, namespace: str | None, name: str, status: Json) -> None:
         path, merge = kind.path(namespace, name, "status"), "application/merge-patch+json"
         await persist(partial(self._api.request, "PATCH", path, {"status": status}, content_type=merge))
@@ -112,8 +109,8 @@ class SimulatedNodes:
             await persist(partial(self._api.request, "DELETE", path, query=ours, timeout=300))
 
 
-def _ready(ready: bool = True) -> list[Json]:
-    return [{"type": "Ready", "status": str(ready)}]
+def _ready() -> list[Json]:
+    return [{"type": "Ready", "status": "True"}]
 
 
 async def _quietly(write: Awaitable[object]) -> None:
