@@ -80,13 +80,18 @@ def query(request: web.Request, model: type[M]) -> M:
         raise _invalid(error) from None
 
 
-async def body(request: web.Request, model: type[M]) -> M:
+async def raw_body(request: web.Request) -> bytes:
     try:
-        return model.model_validate_json(await request.read() or b"{}", strict=True, by_name=False)
+        return await request.read()
     except web.HTTPRequestEntityTooLarge:
         raise ProblemError("TooLarge", f"The body may have {MAX_BODY} bytes at most.") from None
     except web.RequestPayloadError:
         raise ProblemError("Malformed", "The body does not match its Content-Encoding or length.") from None
+
+
+async def body(request: web.Request, model: type[M]) -> M:
+    try:
+        return model.model_validate_json(await raw_body(request) or b"{}", strict=True, by_name=False)
     except ValidationError as error:
         raise _invalid(error) from None
 

@@ -3,18 +3,19 @@
 import asyncio
 
 import aiohttp
-from aiohttp import web
+from aiohttp import hdrs, web
 from yarl import URL
 
-from servicepool.api import names
-from servicepool.api.http import KEY_HEADER, MAX_BODY, TOKEN_HEADER, ProblemError
+from servicepool.api.http import KEY_HEADER, TOKEN_HEADER, ProblemError
+from servicepool.api.names import PEER_HOST
 from servicepool.kube.keys import Keys
+from servicepool.server import inputs
+from servicepool.server.auth import addresses
 from servicepool.server.desk import Replica
 
 _RELAYED = "Servicepool-Relayed"
 _ASKED = ("Authorization", "Accept", "Content-Type", "Lease-Used", KEY_HEADER, TOKEN_HEADER)
 _ANSWERED = ("Content-Type", "Cache-Control", "Location", "Retry-After", "WWW-Authenticate", TOKEN_HEADER)
-_SERVER_NAME = names.PEER_HOST
 _LOOK_EVERY = 0.1
 
 
@@ -67,24 +68,22 @@ class Relay:
             loop.call_later(_LOOK_EVERY, self._drop_the_stranded)
 
     async def _send(self, request: web.Request, leader: str, hop: str) -> web.Response:
-        headers = {name: request.headers[name] for name in _ASKED if name in request.headers} | {
-            _RELAYED: hop
-        }
+        headers = {name: request.headers[name] for name in _ASKED if name in request.headers}
+        headers |= {_RELAYED: hop, hdrs.X_FORWARDED_FOR: ", ".join(reversed(addresses(request)))}
+        body = await inputs.raw_body(request)
         try:
             async with self._session.request(
                 request.method,
                 URL(leader + request.raw_path, encoded=True),
                 headers=headers,
-                data=await request.read(),
+                data=body,
                 ssl=self._keys.client_tls(),
-                server_hostname=_SERVER_NAME if self._scheme == "https://" else None,
+                server_hostname=PEER_HOST if self._scheme == "https://" else None,
                 allow_redirects=False,
             ) as answer:
                 headers = {name: answer.headers[name] for name in _ANSWERED if name in answer.headers}
                 return web.Response(status=answer.status, body=await answer.read() or None, headers=headers)
-        except web.HTTPRequestEntityTooLarge:
-            raise ProblemError("TooLarge", f"The body may have {MAX_BODY} bytes at most.") from None
         except aiohttp.ClientError:
             raise  # some are ValueErrors too
-        except (ValueError, web.RequestPayloadError):
-            raise ProblemError("Malformed", "The request's headers or body cannot be read.") from None
+        except ValueError:
+            raise ProblemError("Malformed", "The request's headers cannot be read.") from None
