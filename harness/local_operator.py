@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -66,7 +67,7 @@ class LocalOperator:
     def log(self) -> str:
         return Path(self._log.name).read_text()
 
-    @property
+    @cached_property
     def url(self) -> str:
         wait_for("the operator to listen", lambda: self._addresses() or self.process.poll() is not None)
         if not self._addresses():
@@ -74,7 +75,7 @@ class LocalOperator:
         return self._addresses()[0]
 
     def _addresses(self) -> list[str]:
-        return re.findall(r"listening on (http://\S+)", self.log)
+        return re.findall(r'listening on (http://[^"]+)', self.log)
 
     def page(self, path: str) -> str | None:
         try:

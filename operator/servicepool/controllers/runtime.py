@@ -19,6 +19,7 @@ from servicepool.controllers.election import Term
 from servicepool.controllers.hooks import Hooks
 from servicepool.controllers.instances import Instances
 from servicepool.controllers.intake import Intake
+from servicepool.controllers.journal import Journal
 from servicepool.controllers.loads import follow_loads
 from servicepool.controllers.mirror import Mirror, key_of
 from servicepool.controllers.placeholders import Placeholders
@@ -62,15 +63,14 @@ class Runtime:
         self._stale: set[kinds.Kind] = set()
         self.broker = Broker(term.epoch, random.SystemRandom(), gateway)
         self._shard = Shard(term.shard, namespaces, on_redrawn=term.end)
-        self._mirror = Mirror(
-            self._shard, lambda *seen: self._intake.seen(*seen), lambda *gone: self._intake.gone(*gone)
-        )
+        self._mirror = Mirror(self._shard, self._seen, self._gone)
         self._api = KubeApi(connection, self._only_in_term)
         self._context = context = Context(self._api, keys, self.broker, self._mirror, self._tasks, self.tell)
         self._placeholders, self._hooks = Placeholders(context), Hooks(context)
         self._instances = Instances(context, self._placeholders)
         self._templates, self._statuses = Templates(context), Statuses(context)
-        self._intake: Intake = Intake(context, self._templates, self._statuses, self._placeholders)
+        self._intake = Intake(context, self._templates, self._statuses, self._placeholders)
+        self._journal = Journal(context)
         self._claim_reads = asyncio.Semaphore(4)
         self._relists = Reconciler(self._tasks, self._relist, 1)
 
@@ -90,14 +90,21 @@ class Runtime:
         shard = self._shard.of(namespace)
         return None if shard == self._shard.name else shard
 
+    def _seen(self, kind: kinds.Kind, obj: Json) -> None:
+        self._intake.seen(kind, obj)
+        if kind == kinds.INSTANCE:
+            self._journal.seen(obj)
+
+    def _gone(self, kind: kinds.Kind, key: Key, uid: str) -> None:
+        self._intake.gone(kind, key, uid)
+        self._journal.gone(uid)
+
     async def _only_in_term(
         self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
     ) -> aiohttp.ClientResponse:
         if not self._term.valid:
             raise aiohttp.ClientConnectionError("this replica's term is over")
-        if request.method != "GET":
-            metrics.API_WRITES.labels(request.method, kinds.resource_in(request.url.path)).inc()
-        return await send(request)
+        return await (send(request) if request.method == "GET" else metrics.counted_write(request, send))
 
     async def run(self) -> None:
         """Returns when a new term must begin."""
@@ -220,7 +227,8 @@ class Runtime:
         try:
             decided = self.broker.handle(event, time.time())
         except Exception:
-            log.exception("the broker failed on %s", type(event).__name__)
+            lease = getattr(event, "lease_id", None)
+            log.exception("the broker failed on %s", type(event).__name__, extra={"lease": lease})
             decided = []
         for effect in decided:
             self._carry_out(effect)

@@ -10,7 +10,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from servicepool.api import kinds, names
-from servicepool.api.http import ProblemError
+from servicepool.api.http import Problem, ProblemError
 from servicepool.api.instance import InstanceStatus
 from servicepool.api.tokens import Grant
 from servicepool.gateway.members import Members
@@ -21,12 +21,14 @@ _PATIENCE = 5
 _READ_TIMEOUT = 2
 _RETRY = 0.25
 _IDLE_REPORTS = 5
+_LOG_EVERY = 10
 log = logging.getLogger(__name__)
 
 
 class Lease:
     def __init__(self, api: KubeApi, settings: Settings, grant: Grant, token: str) -> None:
         self._api, self._settings, self.grant, self.token = api, settings, grant, token
+        self.log = logging.LoggerAdapter(log, {"lease": grant.lease_id, "namespace": grant.namespace})
         self.members = Members(api, grant)
         self.requests: dict[int, web.BaseRequest] = {}
         self.unanswered = 0
@@ -38,7 +40,7 @@ class Lease:
         """The reason, and a sentence about it."""
         self._allowance = float(settings.max_rate)
         self._reusable = False
-        self._read_at = self._doubted_at = self._expires_at = -math.inf
+        self._read_at = self._doubted_at = self._expires_at = self._failed_at = -math.inf
         self._trusted_until = self._reread_at = -math.inf
         self._reading: asyncio.Task[None] | None = None
 
@@ -74,6 +76,12 @@ class Lease:
         if self.over:
             reason, message = self.over
             raise ProblemError("LeaseOver", f"lease {self.grant.lease_id} is over: {message}", reason=reason)
+
+    def note_failure(self, problem: Problem) -> None:
+        """Logs what is not the holder's fault, though not so often that a holder could fill the log."""
+        if problem.status >= 500 and (now := monotonic()) > self._failed_at + _LOG_EVERY:
+            self._failed_at = now
+            self.log.warning("a request failed: %s", problem.detail)
 
     def reread(self) -> asyncio.Task[None]:
         if self._reading is None or self._reading.done():
@@ -113,6 +121,8 @@ class Lease:
 
     def end(self, reason: str, message: str) -> None:
         """Cuts all its connections. A request that has had no answer yet gets one that says why."""
+        if not self.over and self._read_at > -math.inf:  # an old token may be tried without end
+            self.log.info("lease over (%s), with %d requests open", reason, len(self.requests))
         self.over = self.over or (reason, message)
         self._trusted_until = self._reread_at = -math.inf
         self.members.disconnect()
@@ -142,5 +152,5 @@ class Lease:
             if error.status == 404:
                 self.observe(None)
             else:
-                log.debug("cannot read the instance of lease %s: %s", self.grant.lease_id, error)
+                self.log.debug("cannot read the instance: %s", error)
                 await asyncio.sleep(_RETRY)

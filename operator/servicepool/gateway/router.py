@@ -3,18 +3,11 @@
 import asyncio
 
 from aiohttp import HttpVersion11, hdrs, web
-from prometheus_client import (
-    CONTENT_TYPE_LATEST,
-    CollectorRegistry,
-    Counter,
-    Gauge,
-    ProcessCollector,
-    generate_latest,
-)
 
 from servicepool.api.http import ProblemError
 from servicepool.gateway import browser, routes, soap
 from servicepool.gateway.leases import Leases
+from servicepool.gateway.metrics import Metrics
 from servicepool.gateway.proxy import Exchange
 from servicepool.gateway.routes import Route
 from servicepool.gateway.settings import Settings
@@ -31,19 +24,7 @@ _UNNAMED = (
 class Router:
     def __init__(self, leases: Leases, settings: Settings) -> None:
         self._leases, self._settings = leases, settings
-        self._metrics = registry = CollectorRegistry()
-        ProcessCollector(registry=registry)
-        self._outcomes = Counter(
-            "servicepool_gateway_requests", "Requests, by outcome", ["outcome"], registry=registry
-        )
-        self._served = self._outcomes.labels("Served")
-        in_use = leases.by_token.values()
-        Gauge("servicepool_gateway_leases", "Leases used lately", registry=registry).set_function(
-            lambda: len(in_use)
-        )
-        Gauge("servicepool_gateway_open", "Open requests and tunnels", registry=registry).set_function(
-            lambda: sum(len(lease.requests) for lease in in_use)
-        )
+        self._metrics = Metrics(leases)
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
@@ -52,11 +33,11 @@ class Router:
                 return page
             response = await self._serve(request, route, is_link=is_link)
         except ProblemError as error:
-            self._outcomes.labels(error.problem.title).inc()
+            self._metrics.failed[error.problem.title].inc()
             if request.writer.output_size and request.transport:
                 request.transport.abort()  # the only way left to say that the answer is not whole
             return problem_response(error.problem)
-        self._served.inc()
+        self._metrics.served.inc()
         return response
 
     def _route(self, request: web.BaseRequest) -> tuple[Route, bool]:
@@ -92,9 +73,13 @@ class Router:
             if routes.TUNNEL in request.headers and not route.browser:
                 return await tunnel(request, route, lease)
             return await Exchange(request, route, lease, self._settings.max_body).run(body)
-        except ProblemError:
+        except ProblemError as error:
             lease.refuse_if_over()  # whatever else went wrong followed from that
+            lease.note_failure(error.problem)
             raise
+        except Exception:
+            lease.log.exception("a request failed")
+            raise ProblemError("Internal", "the gateway failed; its log says how") from None
         finally:
             lease.leave(request)
 
@@ -102,9 +87,7 @@ class Router:
         if path in ("/healthz", "/readyz"):
             return web.Response(text="ok\n")
         if path == "/metrics":
-            return web.Response(
-                body=generate_latest(self._metrics), headers={"Content-Type": CONTENT_TYPE_LATEST}
-            )
+            return self._metrics.page()
         return None
 
 

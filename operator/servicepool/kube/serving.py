@@ -3,7 +3,6 @@
 import asyncio
 import ipaddress
 import logging
-import os
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
@@ -12,19 +11,15 @@ from typing import Any
 import orjson
 import uvloop
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
+from prometheus_client import disable_created_metrics
 
 from servicepool.api.http import Problem
+from servicepool.kube import logs
 from servicepool.kube.config import ConfigError
 from servicepool.kube.keys import Keys
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 log = logging.getLogger(__name__)
-
-
-def _is_our_fault(record: logging.LogRecord) -> bool:
-    """aiohttp logs the bytes of a request that it cannot parse, and they may hold a token."""
-    return not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
 
 
 def is_loopback(host: str) -> bool:
@@ -40,7 +35,6 @@ async def serve(
 ) -> AsyncIterator[int]:
     """Gives the port. On exit, requests in hand get `grace` seconds. `options` are aiohttp's."""
     options |= {"handler_cancellation": True, "access_log": None}
-    logging.getLogger("aiohttp.server").addFilter(_is_our_fault)
     runner: web.AppRunner | web.ServerRunner
     if isinstance(target, web.Application):
         runner = web.AppRunner(target, shutdown_timeout=grace / 2, **options)
@@ -76,11 +70,8 @@ def problem_response(problem: Problem) -> web.Response:
 
 def run(main: Callable[[], Coroutine[Any, Any, object]]) -> None:
     """Runs a server until SIGTERM or SIGINT, which cancel it."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    level = os.environ.get("SERVICEPOOL_LOG_LEVEL", "INFO").strip().upper()
-    if level not in logging.getLevelNamesMapping():
-        raise ConfigError(f"SERVICEPOOL_LOG_LEVEL must be DEBUG, INFO, WARNING or ERROR, not {level!r}")
-    logging.getLogger("servicepool").setLevel(level)
+    logs.configure()
+    disable_created_metrics()  # type: ignore[no-untyped-call]
 
     async def until_signalled() -> None:
         task = asyncio.create_task(main())

@@ -1,53 +1,31 @@
 """The lease API as an aiohttp application."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable
 from functools import cache
 
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from servicepool.api.http import MAX_BODY, ProblemError, problem
 from servicepool.kube.api import KubeApi
 from servicepool.kube.keys import Keys
 from servicepool.kube.serving import problem_response
-from servicepool.server import metrics, openapi
+from servicepool.server import openapi
 from servicepool.server.auth import Auth
 from servicepool.server.desk import Desk, Replica
 from servicepool.server.leases import Leases
+from servicepool.server.problems import as_problems
 from servicepool.server.relay import Relay
+from servicepool.server.scrape import Scrapes
 
 _HANDOVER_CHECKS = 60  # 50 ms apart: a clean change of leader is over by then
-log = logging.getLogger(__name__)
-
-
-@web.middleware
-async def _problems(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except ProblemError as error:
-        return problem_response(error.problem)
-    except web.HTTPMethodNotAllowed as error:
-        response = problem_response(problem("MethodNotAllowed", f"This path takes {error.headers['Allow']}."))
-        response.headers["Allow"] = error.headers["Allow"]
-        return response
-    except web.HTTPNotFound:
-        return problem_response(problem("NotFound", "There is no such path. /openapi.json lists them."))
-    except Exception:
-        log.exception("%s %s failed", request.method, request.match_info.route.resource)
-        return problem_response(problem("Internal", "The operator failed; its log says how."))
 
 
 def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> web.Application:
-    app = web.Application(middlewares=[_problems], client_max_size=MAX_BODY)
-    leases, relay, collectors = (
-        Leases(Auth(api), keys),
-        Relay(replica, keys, loopback=loopback),
-        metrics.registry(replica),
-    )
+    app = web.Application(middlewares=[as_problems], client_max_size=MAX_BODY)
+    leases, relay = Leases(Auth(api), keys), Relay(replica, keys, loopback=loopback)
     app.on_cleanup.append(relay.close)
 
     def at_the_leader(call: Callable[[web.Request, Desk], Awaitable[web.StreamResponse]]) -> Handler:
@@ -79,15 +57,13 @@ def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> 
     async def document(_: web.Request) -> web.Response:
         return web.Response(body=encoded_document(), content_type="application/json")
 
-    async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(collectors), headers={"Content-Type": CONTENT_TYPE_LATEST})
-
     async def alive(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
         if not replica.ready:
-            raise ProblemError("Unavailable", "Its view of the cluster is not up to date.")
+            # Not counted: a probe is no caller.
+            return problem_response(problem("Unavailable", "Its view of the cluster is not up to date."))
         return await alive(request)
 
     for operation in openapi.OPERATIONS:
@@ -95,7 +71,7 @@ def lease_api(replica: Replica, api: KubeApi, keys: Keys, *, loopback: bool) -> 
         app.router.add_route(operation.method, openapi.PREFIX + operation.path, handler)
     for path, page in (
         ("/openapi.json", document),
-        ("/metrics", scrape),
+        ("/metrics", Scrapes(replica).answer),
         ("/healthz", alive),
         ("/readyz", ready),
     ):

@@ -16,8 +16,6 @@ class Desk(Protocol):
     async def ask(self, request: Callable[[Ticket], Event], identity: Key | None = None) -> Held | Problem:
         """With an identity, the broker is told if the caller leaves."""
 
-    def pools(self) -> list[Key]: ...
-
     def other_shard(self, namespace: str) -> str | None:
         """None if the namespace is this leader's."""
 

@@ -16,13 +16,13 @@ from servicepool.api.placement import Run
 from servicepool.core import events
 from servicepool.core.effects import Held
 from servicepool.kube.keys import Keys
-from servicepool.kube.serving import problem_response
 from servicepool.server import inputs
 from servicepool.server.auth import Auth, User, bearer_token
 from servicepool.server.availability import availability
 from servicepool.server.desk import Desk
 from servicepool.server.limits import Limits
 from servicepool.server.lists import list_response
+from servicepool.server.problems import refuse
 
 
 class Leases:
@@ -46,7 +46,7 @@ class Leases:
                 (namespace, identity),
             )
         if isinstance(answer, Problem):
-            return problem_response(answer)
+            return refuse(answer)
         response = self._lease_response(request, answer, with_token=True, status=201)
         response.headers["Location"] = f"/v1/namespaces/{namespace}/leases/{answer.lease.id}"
         return response
@@ -69,7 +69,7 @@ class Leases:
         used = request.headers.get("Lease-Used") == "true"
         answer = await desk.ask(lambda ticket: events.Renew(ticket, namespace, lease_id, duration, used))
         if isinstance(answer, Problem):
-            return problem_response(answer)
+            return refuse(answer)
         return self._lease_response(
             request, answer, with_token=user is None or user.name == answer.lease.holder
         )
@@ -80,7 +80,7 @@ class Leases:
         await self._require_control(user, desk, namespace, lease_id)
         answer = await desk.ask(lambda ticket: events.Release(ticket, namespace, lease_id))
         if isinstance(answer, Problem) and answer.title != "LeaseOver":
-            return problem_response(answer)
+            return refuse(answer)
         return web.Response(status=204)
 
     async def report(self, request: web.Request, desk: Desk) -> web.StreamResponse:
@@ -89,7 +89,7 @@ class Leases:
         await self._require_control(user, desk, namespace, lease_id)
         run = await inputs.body(request, Run)
         answer = await desk.ask(lambda ticket: events.Report(ticket, namespace, lease_id, run))
-        return problem_response(answer) if isinstance(answer, Problem) else web.Response(status=204)
+        return refuse(answer) if isinstance(answer, Problem) else web.Response(status=204)
 
     async def get(self, request: web.Request, desk: Desk) -> web.StreamResponse:
         user, namespace = await self._caller(request)
@@ -133,7 +133,7 @@ class Leases:
         _, namespace = await self._caller(request, "list")
         pool, query = inputs.name(request, "pool"), inputs.query(request, inputs.WindowQuery)
         answer = await availability(desk.broker, (namespace, pool), query)
-        return problem_response(answer) if isinstance(answer, Problem) else _json(answer)
+        return refuse(answer) if isinstance(answer, Problem) else _json(answer)
 
     async def _caller(self, request: web.Request, verb: str | None = None) -> tuple[User, str]:
         user = await self._auth.user(request)

@@ -67,7 +67,7 @@ def local_gateway(holder, **variables):
     env = holder.cluster.env() | variables
     with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
         try:
-            url = next(found[0] for line in process.stderr if (found := re.search(r"http://\S+", line)))
+            url = next(found[0] for line in process.stderr if (found := re.search(r'http://[^"]+', line)))
             yield Gateway(url, holder.tls, process.pid)
         finally:
             process.terminate()
