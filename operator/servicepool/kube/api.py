@@ -1,6 +1,7 @@
 """Light, asynchronous access to the API server, in plain dicts."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
@@ -15,6 +16,8 @@ Json = dict[str, Any]
 _PAGE = 500
 _KEEP_ALIVE = 55  # load balancers drop a connection after a minute
 _LARGEST_OBJECT = 4 << 20
+# A proxy on the way may cut an answer short, or give a page of its own.
+_NO_ANSWER = (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError)
 
 
 class ApiError(Exception):
@@ -88,7 +91,7 @@ class KubeApi:
                 await _check(response)
                 answer: Json = decode(await response.read())
                 return answer
-        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+        except _NO_ANSWER as error:
             raise self._unreachable(error) from error
 
     async def get(self, kind: Kind, namespace: str | None, name: str) -> Json | None:
@@ -152,7 +155,7 @@ class KubeApi:
                     if event["type"] == "ERROR":
                         raise _refusal(event["object"].get("code", 500), event["object"])
                     yield event["type"], event["object"]
-        except (aiohttp.ClientError, TimeoutError, orjson.JSONDecodeError) as error:
+        except _NO_ANSWER as error:
             raise self._unreachable(error) from error
 
     def _unreachable(self, error: Exception) -> ApiError:
@@ -168,9 +171,11 @@ def _typed(kind: Kind, body: Json) -> Json:
 
 async def _check(response: aiohttp.ClientResponse) -> None:
     if response.status >= 400:
-        if response.content_type == "application/json":
-            raise _refusal(response.status, await response.json())
-        raise _refusal(response.status, {"message": (await response.text(errors="replace")).strip()})
+        text = await response.text(errors="replace")
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(status := orjson.loads(text), dict):
+                raise _refusal(response.status, status)
+        raise _refusal(response.status, {"message": text.strip()})
 
 
 def _refusal(code: int, status: Json) -> ApiError:
