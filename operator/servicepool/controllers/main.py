@@ -1,19 +1,12 @@
 """The operator's process: it serves the lease API always, and leads when it is elected."""
 
-import asyncio
 import gc
-import logging
 import os
-import signal
-from contextlib import AsyncExitStack
-from typing import Any
 
 from yarl import URL
 
-from servicepool.controllers.election import Election
-from servicepool.controllers.runtime import Runtime
-from servicepool.controllers.tasks import Tasks
-from servicepool.controllers.watching import WATCHED, Watches
+from servicepool.controllers.replica import Replica
+from servicepool.controllers.watching import WATCHED
 from servicepool.kube import serving
 from servicepool.kube.api import ApiError, KubeApi
 from servicepool.kube.config import ConfigError, Connection
@@ -21,67 +14,6 @@ from servicepool.kube.keys import Keys
 from servicepool.server.app import lease_api
 
 _LINE = 64 * 1024  # of a request or a header: an OIDC token that lists many groups is long
-log = logging.getLogger(__name__)
-
-
-class Replica:
-    def __init__(
-        self, api: KubeApi, keys: Keys, gateway_address: str | None, shard: str, namespaces: frozenset[str]
-    ) -> None:
-        self._api, self._keys, self._gateway = api, keys, gateway_address
-        self.namespaces = namespaces
-        self.election, self.tasks = Election(api, shard), Tasks()
-        self._elections: dict[str | None, Election] = {None: self.election}
-        self._runtime: Runtime | None = None
-
-    @property
-    def desk(self) -> Runtime | None:
-        return self._runtime if self._runtime and self._runtime.serving else None
-
-    def leader_address(self, other_shard: str | None) -> str | None:
-        if other_shard is not None and other_shard not in self._elections:
-            self._elections[other_shard] = Election(self._api, other_shard)
-            self.tasks.spawn(self._elections[other_shard].follow())
-        return self._elections[other_shard].leader_address
-
-    @property
-    def ready(self) -> bool:
-        if self._runtime:
-            return self._runtime.current
-        return self.election.in_touch and self.election.leader_address is not None
-
-    async def take_turns(self, main: asyncio.Task[Any]) -> None:
-        watches = Watches(self._api.connection)
-        watching: list[asyncio.Task[Any]] = []
-        async with AsyncExitStack() as stack:
-            while True:
-                term = await self.election.win()
-                if not watching:  # a replica that has never led watches nothing, and so costs nothing
-                    watching = await stack.enter_async_context(watches.running())
-                    for number in (signal.SIGTERM, signal.SIGINT):  # kopf has just taken these over
-                        asyncio.get_running_loop().add_signal_handler(number, main.cancel)
-                runtime = self._runtime = Runtime(
-                    self._api.connection, self._keys, term, watches, self._gateway, self.namespaces
-                )
-                holding, running = (
-                    asyncio.create_task(self.election.hold(term)),
-                    asyncio.create_task(runtime.run()),
-                )
-                try:
-                    done, _ = await asyncio.wait(
-                        [holding, running, *watching], return_when=asyncio.FIRST_COMPLETED
-                    )
-                finally:
-                    holding.cancel()
-                    running.cancel()
-                    await runtime.close()
-                    self._runtime = None
-                    await self.election.resign(term)
-                for task in done:
-                    task.result()
-                if done - {holding, running}:
-                    raise ConfigError("the watches have stopped; were the CRDs removed?")
-                log.warning("term %d is over", term.epoch)
 
 
 async def _check_installation(api: KubeApi) -> None:
@@ -117,10 +49,8 @@ async def _operate(
             )
             gc.set_threshold(20_000)  # most objects die by their counts, long before a collection is worth it
             replica.tasks.spawn(keys.keep_fresh())
-            main = asyncio.current_task()
-            assert main
             try:
-                await replica.take_turns(main)
+                await replica.take_turns()
             finally:
                 await replica.tasks.close()
 

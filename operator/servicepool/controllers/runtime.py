@@ -20,14 +20,15 @@ from servicepool.controllers.hooks import Hooks
 from servicepool.controllers.instances import Instances
 from servicepool.controllers.intake import Intake
 from servicepool.controllers.journal import Journal
+from servicepool.controllers.listing import Listing
 from servicepool.controllers.loads import follow_loads
-from servicepool.controllers.mirror import Mirror, key_of
+from servicepool.controllers.mirror import Mirror
 from servicepool.controllers.placeholders import Placeholders
 from servicepool.controllers.shard import Shard
 from servicepool.controllers.statuses import Statuses
-from servicepool.controllers.tasks import Reconciler, Tasks, persist
+from servicepool.controllers.tasks import Tasks, persist
 from servicepool.controllers.templates import Templates
-from servicepool.controllers.watching import WATCHED, Watches
+from servicepool.controllers.watching import Watches
 from servicepool.core import effects, events
 from servicepool.core.broker import Broker
 from servicepool.core.facts import Key
@@ -54,13 +55,12 @@ class Runtime:
         gateway: str | None,
         namespaces: frozenset[str],
     ) -> None:
-        self._term, self._watches = term, watches
+        self._term = term
         self._loop, self._tasks = asyncio.get_running_loop(), Tasks()
         self._timer: asyncio.TimerHandle | None = None
         self._timer_at = float("inf")
         self._callers: set[asyncio.Future[effects.Held | Problem]] = set()
         self._reachable, self._checked_at = True, time.monotonic()
-        self._stale: set[kinds.Kind] = set()
         self.broker = Broker(term.epoch, random.SystemRandom(), gateway)
         self._shard = Shard(term.shard, namespaces, on_redrawn=term.end)
         self._mirror = Mirror(self._shard, self._seen, self._gone)
@@ -70,9 +70,8 @@ class Runtime:
         self._instances = Instances(context, self._placeholders)
         self._templates, self._statuses = Templates(context), Statuses(context)
         self._intake = Intake(context, self._templates, self._statuses, self._placeholders)
-        self._journal = Journal(context)
+        self._listing, self._journal = Listing(context, watches), Journal(context)
         self._claim_reads = asyncio.Semaphore(4)
-        self._relists = Reconciler(self._tasks, self._relist, 1)
 
     @property
     def serving(self) -> bool:
@@ -81,10 +80,7 @@ class Runtime:
     @property
     def current(self) -> bool:
         """Whether what it knows is being kept up to date."""
-        return self.serving and self._term.renewing and self._watches.healthy and not self._stale
-
-    def pools(self) -> list[Key]:
-        return self._mirror.keys(kinds.POOL)
+        return self.serving and self._term.renewing and self._listing.current
 
     def other_shard(self, namespace: str) -> str | None:
         shard = self._shard.of(namespace)
@@ -108,21 +104,13 @@ class Runtime:
 
     async def run(self) -> None:
         """Returns when a new term must begin."""
-        while not self._watches.healthy:  # noqa: ASYNC110 - a listing is only of use with a watch behind it
-            await asyncio.sleep(0.02)
-        self._watches.on_gap = self._note_gap
+        await self._listing.await_watches()
         began = time.monotonic()
         await self._find_priority_classes()
-        early: list[tuple[kinds.Kind, str, Json]] = []
-        self._watches.on_event = lambda *event: early.append(event)
-        for kind in WATCHED:
-            await persist(partial(self._mirror.relist, self._api, kind))
-        self._watches.on_event = self._on_event
-        for event in early:
-            self._on_event(*event)
+        await self._listing.begin()
         self._context.synced = True
         self.tell(events.Synced())
-        for key in set(self._mirror.keys(kinds.RECORD)) - set(self.pools()):
+        for key in set(self._mirror.keys(kinds.RECORD)) - set(self._mirror.keys(kinds.POOL)):
             self._templates.save_record(key)
         gc.freeze()  # a full collection over a large cluster's state would stall grants
         log.info("leading, in term %d, after listing for %.2f s", self._term.epoch, time.monotonic() - began)
@@ -151,30 +139,9 @@ class Runtime:
         while True:
             await asyncio.sleep(_RESYNC)
             await self._find_priority_classes()
-            for kind in WATCHED:
-                self._relists.request(kind)
-            for key in self.pools():
+            self._listing.repeat()
+            for key in self._mirror.keys(kinds.POOL):
                 self._templates.check_pool(key)
-
-    def _on_event(self, kind: kinds.Kind, type_: str, obj: Json) -> None:
-        try:
-            if type_ == "DELETED":
-                self._mirror.gone(kind, key_of(obj), obj["metadata"]["uid"])
-            else:
-                self._mirror.seen(kind, obj)
-        except Exception:  # one bad object never stops the watch
-            log.exception("cannot take in %s %s/%s", kind.name, *key_of(obj))
-
-    def _note_gap(self, kind: kinds.Kind) -> None:
-        self._stale.add(kind)
-        self._relists.request(kind)
-
-    async def _relist(self, kind: kinds.Kind) -> bool:
-        if not self._context.synced:
-            return False
-        await self._mirror.relist(self._api, kind)
-        self._stale.discard(kind)
-        return True
 
     async def _read_claim(self, effect: effects.ReadClaim) -> None:
         async with self._claim_reads:
@@ -187,7 +154,7 @@ class Runtime:
         self.tell(events.ClaimRead(effect.key, effect.uid))
 
     async def close(self) -> None:
-        self._watches.on_event = self._watches.on_gap = None
+        self._listing.end()
         if self.serving:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._templates.save_records(), 1)
