@@ -1,6 +1,7 @@
 """Tells the operator which leases have had traffic."""
 
 import asyncio
+import logging
 
 import aiohttp
 
@@ -8,6 +9,8 @@ from servicepool.api.http import TOKEN_HEADER
 from servicepool.api.names import PEER_HOST
 from servicepool.gateway.lease import Lease
 from servicepool.kube.keys import Keys
+
+log = logging.getLogger(__name__)
 
 
 class Heartbeats:
@@ -49,5 +52,5 @@ class Heartbeats:
         finally:
             del self._sending[lease]
         if failure and not self._failing:
-            lease.log.warning("cannot report traffic to the operator at %s: %s", self._url, failure)
+            log.warning("cannot report traffic to the operator at %s: %s", self._url, failure)
         self._failing = failure is not None

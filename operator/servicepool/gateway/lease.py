@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 class Lease:
     def __init__(self, api: KubeApi, settings: Settings, grant: Grant, token: str) -> None:
         self._api, self._settings, self.grant, self.token = api, settings, grant, token
-        self.log = logging.LoggerAdapter(log, {"lease": grant.lease_id, "namespace": grant.namespace})
+        self.log_fields = {"lease": grant.lease_id, "namespace": grant.namespace}
         self.members = Members(api, grant)
         self.requests: dict[int, web.BaseRequest] = {}
         self.unanswered = 0
@@ -81,7 +81,7 @@ class Lease:
         """Logs what is not the holder's fault, though not so often that a holder could fill the log."""
         if problem.status >= 500 and (now := monotonic()) > self._failed_at + _LOG_EVERY:
             self._failed_at = now
-            self.log.warning("a request failed: %s", problem.detail)
+            log.warning("a request failed: %s", problem.detail, extra=self.log_fields)
 
     def reread(self) -> asyncio.Task[None]:
         if self._reading is None or self._reading.done():
@@ -122,7 +122,7 @@ class Lease:
     def end(self, reason: str, message: str) -> None:
         """Cuts all its connections. A request that has had no answer yet gets one that says why."""
         if not self.over and self._read_at > -math.inf:  # an old token may be tried without end
-            self.log.info("lease over (%s), with %d requests open", reason, len(self.requests))
+            log.info("lease ended", extra={**self.log_fields, "reason": reason, "open": len(self.requests)})
         self.over = self.over or (reason, message)
         self._trusted_until = self._reread_at = -math.inf
         self.members.disconnect()
@@ -152,5 +152,5 @@ class Lease:
             if error.status == 404:
                 self.observe(None)
             else:
-                self.log.debug("cannot read the instance: %s", error)
+                log.debug("cannot read the instance: %s", error, extra=self.log_fields)
                 await asyncio.sleep(_RETRY)

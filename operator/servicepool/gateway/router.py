@@ -1,6 +1,7 @@
 """The path of a request through the gateway."""
 
 import asyncio
+import logging
 
 from aiohttp import HttpVersion11, hdrs, web
 
@@ -19,6 +20,7 @@ _UNNAMED = (
     f"name the instance by the header {routes.INSTANCE}, the path /instances/ID/,"
     " or the SOAP header ServiceInstanceId"
 )
+log = logging.getLogger(__name__)
 
 
 class Router:
@@ -78,7 +80,7 @@ class Router:
             lease.note_failure(error.problem)
             raise
         except Exception:
-            lease.log.exception("a request failed")
+            log.exception("a request failed", extra=lease.log_fields)
             raise ProblemError("Internal", "the gateway failed; its log says how") from None
         finally:
             lease.leave(request)
