@@ -86,7 +86,7 @@ def holder(cluster):
 
 @pytest.fixture(scope="module")
 def home(cluster, holder):
-    """A pool of one class, which has every kind of limit. The class and the licence have the namespace's name."""
+    """A pool with every kind of limit. Its class and its counted resource have the namespace's name."""
     space, name = Space(cluster, holder.namespace), holder.namespace
     share = {"guaranteed": "1%", "limit": "90%"}
     limits = {"priority": 0, "quota": {"leasesPerNamespace": 2}, "share": share, "objective": {"wait": "1m"}}

@@ -12,9 +12,10 @@ from prometheus_client.registry import Collector
 from servicepool.core.leasing.census import Count
 from servicepool.server import metrics
 from servicepool.server.desk import Replica
+from servicepool.server.pace import Pace
 from servicepool.server.pool_metrics import FAMILIES, readings
 
-_STEP = 50  # samples
+_SAMPLES_A_PART = 50
 
 
 class Scrapes:
@@ -34,21 +35,22 @@ class Scrapes:
 
 async def exposition(counts: Iterable[Count]) -> bytes:
     parts: dict[str, list[Metric]] = {family: [] for family in FAMILIES}
+    pace = Pace()
     for count in counts:
         for family, labels, value, suffix in readings(count):
             if value is not None:
                 own = parts[family]
-                if not own or len(own[-1].samples) >= _STEP:
+                if not own or len(own[-1].samples) >= _SAMPLES_A_PART:
                     type_, help_ = FAMILIES[family]
                     own.append(Metric(f"servicepool_{family}", help_, type_))
                 own[-1].add_sample(own[-1].name + suffix, labels, value)
-        await asyncio.sleep(0)
+        await pace.rest_if_due()
     lines = []
     for own in parts.values():
         for index, part in enumerate(own):
             text = generate_latest(_Only(part))
             lines.append(text.split(b"\n", 2)[2] if index else text)  # HELP and TYPE may stand only once
-            await asyncio.sleep(0)
+            await pace.rest_if_due()
     return b"".join(lines)
 
 
