@@ -4,6 +4,7 @@ import json
 import math
 import re
 import shutil
+import socket
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -17,7 +18,7 @@ from servicepool.api import kinds, names
 from servicepool.client.background import entered
 from tests.e2e.support.gateway import deployed_gateway
 from tests.e2e.support.kube import Space, calculator, checked, eventually
-from tests.monitoring.prometheus import MONITORING, program, promtool
+from tests.monitoring.prometheus import MONITORING, promtool, server
 
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 MANUAL = (REPOSITORY / "docs/observe.md").read_text()
@@ -65,14 +66,15 @@ def scraping(cluster, operator, folder):
         (folder / "ca.crt").write_text(operator.authority())
         shutil.copy(MONITORING / "alerts.yaml", folder)
         log = folder / "log"
-        command = [program("prometheus"), "--web.listen-address=127.0.0.1:0"]
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        command = [server(), f"--web.listen-address={address}"]
         process = stack.enter_context(
             subprocess.Popen(command, cwd=folder, stderr=stack.enter_context(log.open("w")))
         )
         stack.callback(process.terminate)
         eventually(lambda: "ready to receive" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
-        address = re.search(r'msg="Listening on".* address=(\S+)', log.read_text())[1]
         yield Prometheus(
             stack.enter_context(httpx.Client(base_url=f"http://{address}", timeout=30, trust_env=False))
         )

@@ -145,8 +145,7 @@ CASES = [
 ]
 
 
-def test_the_scrape_configuration_and_the_rules_are_valid():
-    promtool("check", "config", "--syntax-only", MONITORING / "prometheus.yaml")
+def test_the_rules_pass_promtools_lint():
     promtool("check", "rules", "--lint-fatal", FILE)
 
 

@@ -1,10 +1,7 @@
 """The broker's census as Prometheus metrics. Nothing is kept here, so a series goes with its subject."""
 
 from collections.abc import Iterator
-from math import inf
 from typing import NamedTuple
-
-from prometheus_client.utils import floatToGoString
 
 from servicepool.core.leasing import census
 from servicepool.core.leasing.meter import WAIT_BOUNDS
@@ -37,7 +34,7 @@ FAMILIES = {
     "resource_limit": ("gauge", "How many of a CountedResource there are."),
 }
 """The type and help of each, by its name after `servicepool_`."""
-_BOUNDS = [floatToGoString(bound) for bound in (*WAIT_BOUNDS, inf)]
+_BOUNDS = (*map(str, WAIT_BOUNDS), "+Inf")
 
 
 class Reading(NamedTuple):
