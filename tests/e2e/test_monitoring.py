@@ -23,6 +23,7 @@ from tests.monitoring.prometheus import MONITORING, promtool, server
 DASHBOARD = json.loads((MONITORING / "dashboard.json").read_text())
 MANUAL = (REPOSITORY / "docs/observe.md").read_text()
 SERVERS = (names.OPERATOR_SERVICE, names.GATEWAY_SERVICE)
+FAILURES = 5
 METRIC = re.compile(r"\bservicepool_[a-z_]+")
 
 
@@ -94,7 +95,9 @@ def home(cluster, holder):
     limits = {"priority": 0, "quota": {"leasesPerNamespace": 2}, "share": share, "objective": {"wait": "1m"}}
     space.create(kinds.QOS_CLASS, name, limits)
     space.create(kinds.COUNTED_RESOURCE, name, {"count": 5})
-    space.pool(template=calculator(), idle=2, classes=[{"name": name}], consumes={name: 1})
+    template = calculator()
+    template["spec"]["containers"][0]["ports"].append({"name": "closed", "containerPort": 9})
+    space.pool(template=template, idle=2, classes=[{"name": name}], consumes={name: 1})
     yield space
     space.delete(kinds.POOL, "pool")
     space.delete(kinds.QOS_CLASS, name)
@@ -113,16 +116,18 @@ def prometheus(cluster, operator, home, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def leases(holder, prometheus):
-    """Two that were used and released, and kept a third request over quota."""
+def leases(holder, home, prometheus):
+    """Two that kept a third request over quota. One was used and released, and one lost its instance."""
     leases = [holder.acquire("pool"), holder.acquire("pool")]
     assert holder.api.post("pools/pool/leases").status_code == 429
     with deployed_gateway(holder).client(leases[0]) as client:
-        client.get("/")
+        assert client.get("/").status_code < 500
+        for _ in range(FAILURES):
+            assert client.get("/", headers={"Service-Instance-Port": "closed"}).status_code == 502
     checked(holder.api.post(f"leases/{leases[0]['id']}/renew", json={"duration": "7m"}))
     eventually(lambda: prometheus.values(f'servicepool_quota_used{{namespace="{holder.namespace}"}}') == [2])
-    for lease in leases:
-        holder.release(lease)
+    holder.release(leases[0])
+    home.delete(kinds.INSTANCE, leases[1]["instance"])
     return leases
 
 
@@ -184,21 +189,33 @@ def test_the_pages_pass_promtools_lint(operator, holder, home, leases):
         promtool("check", "metrics", stdin=page.text)
 
 
-def test_a_leases_id_finds_its_life_in_both_logs(operator, home, leases):
-    def lines(app):
-        text = operator.system.kubectl(
-            "logs", f"-l=app.kubernetes.io/name={app}", "--tail=-1", "--since=10m"
-        ).stdout
-        assert leases[0]["token"].rpartition("~")[2] not in text
-        return [line for line in map(json.loads, text.splitlines()) if line.get("lease") == leases[0]["id"]]
+def logged(operator, app, lease):
+    options = (f"-l=app.kubernetes.io/name={app}", "--tail=-1", "--since=10m")
+    text = operator.system.kubectl("logs", *options).stdout
+    assert lease["token"].rpartition("~")[2] not in text
+    return [line for line in map(json.loads, text.splitlines()) if line.get("lease") == lease["id"]]
 
-    eventually(lambda: len(lines(names.OPERATOR_SERVICE)) >= 3, interval=1)
-    life = lines(names.OPERATOR_SERVICE)
-    assert [line["message"] for line in life] == ["lease granted", "lease renewed", "lease ended"]
-    wanted = {"namespace": home.name, "pool": "pool", "holder": home.username("holder"), "reason": "Released"}
-    assert wanted.items() <= life[-1].items()
-    [line] = eventually(lambda: lines(names.GATEWAY_SERVICE), interval=1)
-    assert line["reason"] == "Released"
+
+def life(operator, app, lease):
+    """Its lines, once the last of them is there."""
+
+    def ended():
+        lines = logged(operator, app, lease)
+        return lines and lines[-1]["message"] == "lease ended" and lines
+
+    return eventually(ended, interval=1)
+
+
+def test_a_leases_id_finds_its_life_in_both_logs(operator, home, leases):
+    released, lost = (life(operator, names.OPERATOR_SERVICE, lease) for lease in leases)
+    assert [line["message"] for line in released] == ["lease granted", "lease renewed", "lease ended"]
+    about = {"namespace": home.name, "pool": "pool", "holder": home.username("holder")}
+    assert all(about.items() <= line.items() for line in released + lost)
+    assert (released[-1]["reason"], lost[-1]["reason"]) == ("Released", "InstanceDeleted")
+
+    *failures, ended = life(operator, names.GATEWAY_SERVICE, leases[0])
+    assert ended["reason"] == "Released" and 0 < len(failures) < FAILURES
+    assert failures[0]["level"] == "WARNING" and "cannot connect" in failures[0]["message"]
 
 
 def test_a_deleted_pools_series_go_with_it(prometheus, space):
