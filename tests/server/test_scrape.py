@@ -8,7 +8,7 @@ from servicepool.server.pool_metrics import FAMILIES
 from servicepool.server.scrape import exposition
 from tests.core.leasing.stage import Stage
 
-POOLS = 60
+POOLS = 30
 
 
 def test_a_page_built_in_steps_has_each_family_once_and_whole():
@@ -24,6 +24,7 @@ def test_a_page_built_in_steps_has_each_family_once_and_whole():
     page = asyncio.run(exposition(stage.broker.take_census(stage.now))).decode()
     families = list(text_string_to_metric_families(page))
     assert [family.name for family in families] == [f"servicepool_{name}" for name in FAMILIES]
+    assert all(family.samples for family in families)
     samples = {family.name: family.samples for family in families}
     assert [sample.value for sample in samples["servicepool_idle"]] == [1] * POOLS
     assert sum(sample.value for sample in samples["servicepool_requests"]) == 1

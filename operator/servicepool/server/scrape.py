@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, Metric, generate_latest
@@ -13,9 +12,9 @@ from servicepool.core.leasing.census import Count
 from servicepool.server import metrics
 from servicepool.server.desk import Replica
 from servicepool.server.pace import Pace
-from servicepool.server.pool_metrics import FAMILIES, readings
+from servicepool.server.pool_metrics import FAMILIES, Reading, readings
 
-_SAMPLES_A_PART = 50
+_SAMPLES_A_PART = 25
 
 
 class Scrapes:
@@ -34,29 +33,36 @@ class Scrapes:
 
 
 async def exposition(counts: Iterable[Count]) -> bytes:
-    parts: dict[str, list[Metric]] = {family: [] for family in FAMILIES}
-    pace = Pace()
+    families, pace = {name: _Family(name) for name in FAMILIES}, Pace()
     for count in counts:
-        for family, labels, value, suffix in readings(count):
-            if value is not None:
-                own = parts[family]
-                if not own or len(own[-1].samples) >= _SAMPLES_A_PART:
-                    type_, help_ = FAMILIES[family]
-                    own.append(Metric(f"servicepool_{family}", help_, type_))
-                own[-1].add_sample(own[-1].name + suffix, labels, value)
-        await pace.rest_if_due()
-    lines = []
-    for own in parts.values():
-        for index, part in enumerate(own):
-            text = generate_latest(_Only(part))
-            lines.append(text.split(b"\n", 2)[2] if index else text)  # HELP and TYPE may stand only once
+        for reading in readings(count):
+            families[reading.family].add(reading)
             await pace.rest_if_due()
-    return b"".join(lines)
+    return b"".join(family.text() for family in families.values())
 
 
-@dataclass
-class _Only(Collector):
-    metric: Metric
+class _Family(Collector):
+    """Encodes its samples a few at a time. Keeping them all would also set off the garbage collector."""
+
+    def __init__(self, name: str) -> None:
+        type_, help_ = FAMILIES[name]
+        self._metric = Metric(f"servicepool_{name}", help_, type_)
+        self._parts: list[bytes] = []
 
     def collect(self) -> list[Metric]:
-        return [self.metric]
+        return [self._metric]
+
+    def add(self, reading: Reading) -> None:
+        if reading.value is not None:
+            self._metric.add_sample(self._metric.name + reading.suffix, reading.labels, reading.value)
+            if len(self._metric.samples) == _SAMPLES_A_PART:
+                self._encode()
+
+    def text(self) -> bytes:
+        self._encode()
+        return b"".join(self._parts)
+
+    def _encode(self) -> None:
+        part = generate_latest(self)
+        self._parts.append(part.split(b"\n", 2)[2] if self._parts else part)  # HELP and TYPE stand only once
+        self._metric.samples.clear()
