@@ -9,7 +9,7 @@ from servicepool.api.base import Json
 from servicepool.api.instance import EndedLease
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
-from servicepool.core.leasing.world import BATCH
+from servicepool.core.leasing.state.world import BATCH
 from servicepool.server import metrics
 
 _FIELDS = {

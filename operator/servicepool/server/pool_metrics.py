@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from servicepool.core.leasing import census
-from servicepool.core.leasing.meter import WAIT_BOUNDS
+from servicepool.core.leasing.state.meter import WAIT_BOUNDS
 
 FAMILIES = {
     "idle": ("gauge", "Instances that are ready to be leased."),
