@@ -17,7 +17,7 @@ from servicepool.core.facts import Key
 from servicepool.core.leasing import census, invariants
 from servicepool.core.leasing.instances import inventory, lifecycle, observations
 from servicepool.core.leasing.leases import endpoints, grants
-from servicepool.core.leasing.pools import consolidation, pools, stock
+from servicepool.core.leasing.pools import consolidation, pool_status, pools, stock
 from servicepool.core.leasing.qos import classes, shares
 from servicepool.core.leasing.queue import admission, claims, offers, promises, requests, serving, silence
 from servicepool.core.leasing.reservations import reservations, windows
@@ -217,7 +217,7 @@ class Broker:
         if kind == kinds.CLAIM and (claim := world.claims.get(key)):
             return claim.status if claim.status.conditions else None
         if kind == kinds.POOL and (pool := world.pools.get(key)) and pool.uid:
-            return pools.view(world, pool)
+            return pool_status.view(world, pool)
         if kind == kinds.RESERVATION and (reservation := world.reservations.get(key)):
             return reservations.view(world, reservation)
         if kind == kinds.QOS_CLASS and (tier := world.classes.get(key[1])) and tier.declared:

@@ -8,7 +8,7 @@ from servicepool.api.base import Condition
 from servicepool.api.pool import ShapeStatus
 from servicepool.api.qos import Objective, Share
 from servicepool.core.facts import Key
-from servicepool.core.leasing.pools import pools
+from servicepool.core.leasing.pools import pool_status, pools
 from servicepool.core.leasing.qos import classes, quotas
 from servicepool.core.leasing.state.entities import Class, Pool, Shape
 from servicepool.core.leasing.state.meter import Outcome
@@ -71,7 +71,7 @@ def take(world: World) -> Iterator[Count]:
 
 
 def _of_pool(world: World, pool: Pool) -> list[Count]:
-    status = pools.view(world, pool)
+    status = pool_status.view(world, pool)
     shapes = zip(pool.shapes.values(), status.shapes, strict=True)
     return [
         *(_of_shape(world, pool.key, shape, shape_status) for shape, shape_status in shapes),
