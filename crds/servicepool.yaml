@@ -1310,145 +1310,17 @@ spec:
                 - Failed
                 type: string
               lease:
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+                description: The current lease. See a ServiceClaim's status.lease for its fields.
                 properties:
                   id:
                     type: string
-                  holder:
-                    type: string
-                    description: Absent if the lease belongs to the namespace.
-                  onBehalfOf:
-                    type: string
-                    description: The end user for whom the holder took it.
-                  grantedAt:
-                    format: date-time
-                    type: string
-                  expiresAt:
-                    format: date-time
-                    type: string
-                  heartbeat:
-                    type: string
-                    description: The lease ends after three of these without a heartbeat.
-                  idleTimeout:
-                    type: string
-                    description: The lease ends after this long without traffic through the gateway.
-                  labels:
-                    additionalProperties:
-                      type: string
-                    type: object
-                  claim:
-                    type: string
-                    description: The ServiceClaim that holds the lease, if one does.
-                  reservation:
-                    type: string
-                  warm:
-                    default: false
-                    description: Whether an instance was ready when the request arrived.
-                    type: boolean
-                  predictedSeconds:
-                    type: number
-                    description: How long the request's work should take on this instance.
-                  preemptible:
-                    type: boolean
-                    description: Set if its class was preemptible when it was granted.
-                  preempted:
-                    type: boolean
-                    description: 'The notice of preemption: the lease ends at expiresAt, and cannot be renewed.'
-                  sequence:
-                    description: 1 for the instance's first lease.
-                    type: integer
-                  epoch:
-                    description: The term of the leader that granted it.
-                    type: integer
-                  request:
-                    description: The claim's UID, or a hash of the holder and the idempotency key.
-                    type: string
-                  digest:
-                    type: string
-                    description: A hash of the request's body.
-                  duration:
-                    type: string
-                    description: What the holder last asked for.
-                  preparing:
-                    type: boolean
-                    description: Set until the onLease hook is known to have succeeded.
-                required:
-                - id
-                - grantedAt
-                - expiresAt
-                - sequence
-                - epoch
-                - request
-                type: object
-                description: The current lease.
+                    description: The lease's id.
               endpoint:
-                properties:
-                  address:
-                    type: string
-                    description: The leader's first port, as a URL within the cluster. Absent if the template has
-                      no ports.
-                  gatewayAddress:
-                    type: string
-                    description: The same through the gateway, which wants the lease's token.
-                  access:
-                    default: Namespace
-                    description: Gateway if the pods accept connections from the gateway alone.
-                    enum:
-                    - Namespace
-                    - Gateway
-                    type: string
-                  referenceParameters:
-                    properties:
-                      serviceInstanceId:
-                        type: string
-                    required:
-                    - serviceInstanceId
-                    type: object
-                    description: What names this instance to the gateway.
-                  ports:
-                    additionalProperties:
-                      type: integer
-                    description: The leader's ports by name, or by number where they have none.
-                    type: object
-                  members:
-                    description: The pods, in order of rank.
-                    items:
-                      properties:
-                        name:
-                          description: The pod's name.
-                          type: string
-                        ip:
-                          type: string
-                        node:
-                          type: string
-                        site:
-                          type: string
-                          description: Its node's value of the pool's site label.
-                        image:
-                          type: string
-                          description: The image of its first container.
-                        weight:
-                          description: The member's share of the work.
-                          type: number
-                        data:
-                          enum:
-                          - Local
-                          - Remote
-                          - Staged
-                          type: string
-                          description: How it reads the pool's data set.
-                      required:
-                      - name
-                      - ip
-                      - node
-                      - weight
-                      type: object
-                    type: array
-                required:
-                - referenceParameters
-                - ports
-                - members
                 type: object
-                description: How to reach the instance.
+                x-kubernetes-preserve-unknown-fields: true
+                description: How to reach the instance. See a ServiceClaim's status.endpoint for its fields.
               uses:
                 default: 0
                 description: How many leases it has had.

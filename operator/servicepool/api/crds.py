@@ -21,6 +21,7 @@ from servicepool.api.reservation import (
 )
 from servicepool.api.spelling import format_duration
 
+_OPAQUE: Json = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
 _HOST_NAME = "^[a-z][-a-z0-9]*$"
 
 
@@ -166,6 +167,8 @@ def _crd(definition: _Definition) -> Json:
     if definition.status:
         properties["status"] = _status_schema(definition.status)
         version["subresources"] = {"status": {}}
+    if kind == kinds.INSTANCE:
+        _lighten(properties["status"]["properties"])
     if definition.short_name:
         names |= {"shortNames": [definition.short_name], "categories": ["leasing"]}
     if (longest := definition.longest_name) and kind == kinds.INSTANCE:
@@ -203,6 +206,14 @@ def _status_schema(model: type[Model]) -> Json:
     return schema | {"description": "What is so.", "default": unseen | {"observedGeneration": 0}}
 
 
+def _lighten(status: Json) -> None:
+    """Checking these field by field would be about an eighth of the API server's work for a grant."""
+    for name in ("lease", "endpoint"):
+        description = f"{status[name]['description']} See a ServiceClaim's status.{name} for its fields."
+        status[name] = _OPAQUE | {"description": description}
+    status["lease"]["properties"] = {"id": {"type": "string", "description": "The lease's id."}}  # for a rule
+
+
 def _schema(model: type[Model], *, is_status: bool) -> Json:
     schema = model.model_json_schema()
     return _structural(schema, schema.pop("$defs", {}), is_status)
@@ -231,7 +242,7 @@ def _structural(schema: Json, definitions: Json, is_status: bool) -> Json:
     if patterns := node.pop("patternProperties", None):
         (node["additionalProperties"],) = patterns.values()
     if node.pop("x-opaque-items", False):
-        node["items"] = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        node["items"] = dict(_OPAQUE)
     for key in ("items", "additionalProperties"):
         if key in node:
             node[key] = _structural(node[key], definitions, is_status)

@@ -111,7 +111,8 @@ class KubeApi:
     ) -> Json:
         """Conditional on the body's resourceVersion."""
         path = kind.path(body["metadata"].get("namespace"), body["metadata"]["name"], subresource)
-        return await self.request("PUT", path, _typed(kind, body), timeout=timeout)
+        query = {"fieldValidation": "Ignore"}  # warnings that nobody reads cost a tenth of a write
+        return await self.request("PUT", path, _typed(kind, body), query=query, timeout=timeout)
 
     async def patch(self, kind: Kind, namespace: str | None, name: str, changes: Json) -> Json:
         path = kind.path(namespace, name)
