@@ -7,7 +7,9 @@ import os
 import shutil
 import socket
 import ssl
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,6 +17,7 @@ import trustme
 import yaml
 
 from harness.cluster import DEPLOYMENTS
+from harness.commands import run
 from harness.layout import CHART
 from harness.manifests import LOCAL_IMAGE, MANIFESTS
 from harness.outsider import forwarded
@@ -154,12 +157,20 @@ def test_helm_installs_upgrades_under_a_lease_and_uninstalls_cleanly(cluster, op
             gateway={"replicas": 1},
         )
     assert short_names().startswith("rsv")
+    eventually(lambda: passes_doctor(cluster, watched), interval=1)
     check_own_certificate(cluster, operator, watched, authority)
     check_only_one_is_served(operator, watched, unwatched)
 
     with nothing_is_left_by(cluster, watched):
         helm_uninstall(cluster)
     cluster.kubectl("delete", "namespace", watched.name, unwatched.name, "--timeout=2m")
+
+
+def passes_doctor(cluster, space):
+    command = Path(sys.executable).with_name("servicepool")
+    result = run(command, "doctor", f"--namespace={space}", env=cluster.env(), check=False)
+    assert result.returncode == 0, result.stdout + result.stderr
+    return True
 
 
 def store_certificate(operator, authority):
