@@ -65,3 +65,6 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
+          lifecycle:
+            preStop:
+              sleep: {seconds: 2}  # it serves on until the Service sends it no more connections

@@ -56,4 +56,7 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 10
             failureThreshold: 6
+          lifecycle:
+            preStop:
+              sleep: {seconds: 2}  # it serves on until the Service sends it no more connections
 {{- end }}
