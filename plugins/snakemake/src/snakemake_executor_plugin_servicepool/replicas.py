@@ -16,7 +16,7 @@ from snakemake_executor_plugin_servicepool.record import Record
 if TYPE_CHECKING:
     from snakemake.io import _IOFile
 
-MAX_INPUTS = 64  # in one request for a lease
+MAX_INPUTS, MAX_REPLICAS = 64, 32  # in one request for a lease, and of each input
 
 
 def name_of(file: _IOFile) -> str:
@@ -57,5 +57,7 @@ class Replicas:
                 if sites:
                     sizes[frozenset(sites)] += await file.size()
         return [
-            {"size": size, "sites": sorted(sites)} for sites, size in sizes.most_common(MAX_INPUTS) if size
+            {"size": size, "sites": sorted(sites)[:MAX_REPLICAS]}
+            for sites, size in sizes.most_common(MAX_INPUTS)
+            if size
         ]
