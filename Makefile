@@ -2,8 +2,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
 
-.PHONY: help demo test lint unit e2e soak chaos generate up down bench
-.NOTPARALLEL:
+.PHONY: help demo test prepare lint unit e2e soak chaos generate up down bench
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9]+:.*## / {printf "  make %-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -11,7 +10,12 @@ help: ## List these targets
 demo: $(INSTALLED) ## Start a cluster and show a pool at work
 	@$(BIN)/python -m harness demo
 
-test: lint unit e2e ## Run lint, unit and e2e
+test: $(INSTALLED) ## Run lint and unit while the images build, and then e2e
+	$(MAKE) --no-print-directory --jobs=2 prepare lint unit
+	$(MAKE) --no-print-directory e2e
+
+prepare: $(INSTALLED)
+	$(BIN)/python -m harness prepare
 
 lint: $(INSTALLED) ## Check style, types, layers, workflows, and that generated files are fresh
 	$(BIN)/ruff check

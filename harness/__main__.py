@@ -26,6 +26,12 @@ def up() -> None:
 
 
 @main.command()
+def prepare() -> None:
+    """Install the cluster's programs and build every image, without starting it."""
+    lifetime.prepare()
+
+
+@main.command()
 def down() -> None:
     """Stop the cluster, or clean up after a run that crashed."""
     lifetime.down()

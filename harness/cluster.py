@@ -39,6 +39,9 @@ class Provider(Protocol):
     def fourth_node(self, image: Image) -> AbstractContextManager[str]:
         """Names one more real node, with FOURTH_NODE_TAINT and this image. Load the image first."""
 
+    def build(self, image: Image) -> None:
+        """Needs no cluster."""
+
     def build_and_load(self, image: Image) -> None: ...
 
 

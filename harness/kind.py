@@ -63,10 +63,13 @@ class Kind:
         """kind cannot add a node, but its control plane is one, and gets every image."""
         yield f"{CLUSTER_NAME}-control-plane"
 
-    def build_and_load(self, image: Image) -> None:
+    def build(self, image: Image) -> None:
         # An attestation would give each build a new id, and kind would load an unchanged image again.
         env = {**os.environ, "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         run("docker", "build", "--tag", image.name, image.context, env=env)
+
+    def build_and_load(self, image: Image) -> None:
+        self.build(image)
         self._kind("load", "docker-image", image.name)
 
     def _kind(self, *args: str) -> None:

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from harness.cluster import CLIENT_VARIABLES, Cluster, Provider
 from harness.commands import HarnessError, announce
+from harness.images import IMAGES, ON_DEMAND
 from harness.kind import Kind, docker_answers
 from harness.layout import CACHE, STATE
 from harness.native.provider import Native, unmet_needs
@@ -43,6 +44,14 @@ def up() -> Cluster:
         cluster = _kept_cluster() or _start()
         KEPT_FILE.touch()
         return cluster
+
+
+def prepare() -> None:
+    """Does ahead of time the slow work that needs no cluster."""
+    provider = _choose_provider()
+    provider.install()
+    for image in (*IMAGES, *ON_DEMAND.values()):
+        provider.build(image)
 
 
 def down() -> None:

@@ -19,12 +19,18 @@ STATIC_BUSYBOX = Path("/bin/busybox")
 TRUST_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
 
-def build(image: Image, layout: Path) -> None:
-    """Builds the image, reusing cached layers, and makes it the one image of an OCI layout."""
+def build(image: Image) -> str:
+    """Builds the image, reusing cached layers, and gives its full name."""
     name = f"docker.io/library/{image.name}"  # what the kubelet makes of the short name
     base = _base_image(image.base)
     options = ("--layers", "--isolation=chroot", "--pull-never", f"--build-arg=BASE={base}", f"--tag={name}")
     run(*BUILDAH, "build", *options, *_host_trust(), image.context)
+    return name
+
+
+def export(image: Image, layout: Path) -> None:
+    """Builds the image, and makes it the one image of an OCI layout."""
+    name = build(image)
     (layout / "index.json").unlink(missing_ok=True)  # the blobs stay, and are not written again
     run(*BUILDAH, "push", "--disable-compression", name, f"oci:{layout}:{name}")
 

@@ -72,15 +72,18 @@ class Native:
             worker.start(host, f"--register-with-taints={FOURTH_NODE_TAINT}:NoSchedule")
             _await_ready(host)
             for needed in (BUSYBOX_IMAGE, image):
-                builder.build(needed, layout)
+                builder.export(needed, layout)
                 worker.load(host, layout)
             yield host.name
         finally:
             _dismiss(host)
 
+    def build(self, image: Image) -> None:
+        builder.build(image)
+
     def build_and_load(self, image: Image) -> None:
         layout = STATE / "images"
-        builder.build(image, layout)
+        builder.export(image, layout)
         with ThreadPoolExecutor() as threads:
             list(threads.map(partial(worker.load, layout=layout), WORKERS))
 

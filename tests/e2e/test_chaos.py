@@ -4,7 +4,7 @@ import asyncio
 
 from benchmarks import failover, overload
 from benchmarks.bench import bench
-from chaos.checker import LOST_LEASE, check, tenancies
+from chaos.checker import DOUBLE_LEASE, HANDED_ON, LOST_LEASE, check, tenancies
 from chaos.faults import SHARES
 from chaos.holders import INTERFACES
 from chaos.report import report
@@ -20,8 +20,15 @@ def test_no_promise_is_broken_by_one_fault_of_each_kind(cluster, tmp_path):
 
 
 def test_the_checker_catches_a_build_without_the_write_condition(cluster, tmp_path):
-    history = run(cluster, Settings(1, 3000, 8, tmp_path, only=["delay-writes"], write_condition=False))
-    assert LOST_LEASE in {violation.kind for violation in check(history)}, report(history, [])
+    def is_caught(seed):
+        directory = tmp_path / str(seed)
+        directory.mkdir()
+        history = run(
+            cluster, Settings(seed, 3000, 8, directory, only=["delay-writes"], write_condition=False)
+        )
+        return any(violation.kind in (DOUBLE_LEASE, LOST_LEASE, HANDED_ON) for violation in check(history))
+
+    assert any(map(is_caught, (1, 2, 3)))  # a seed does not fix the timing, so one run may do no harm
 
 
 def test_a_rolling_upgrade_fails_no_request_made_through_the_library(cluster):

@@ -276,7 +276,8 @@ def test_a_sidecars_failure_ends_no_lease(space, api):
     throughout(lambda: api.get(f"/leases/{lease['id']}").status_code == 200, 1)
 
 
-def test_a_thousand_leases_on_five_reused_calculators_never_see_anothers_value(space, api):
+@pytest.mark.parametrize("count", [150, pytest.param(1000, marks=pytest.mark.soak)])
+def test_leases_on_five_reused_calculators_never_see_anothers_value(space, api, count):
     space.pool(template=calculator(), idle=5, maxInstances=5, **REUSE)
 
     def hold(value):
@@ -287,4 +288,4 @@ def test_a_thousand_leases_on_five_reused_calculators_never_see_anothers_value(s
         return lease["instance"]
 
     with ThreadPoolExecutor(20) as threads:
-        assert len(set(threads.map(hold, range(1, 1001)))) == 5
+        assert len(set(threads.map(hold, range(1, count + 1)))) == 5

@@ -36,7 +36,9 @@ def clock(monkeypatch):
         (10, limits.ALL_OPEN_ACQUIRES // 100, 9 * limits.BYTES_OF_ONE, "newcomer", 503),
     ],
 )
-def test_open_acquires_are_bounded_until_they_end(clock, callers, each, size, caller, status):
+def test_open_acquires_are_bounded_until_they_end(clock, monkeypatch, callers, each, size, caller, status):
+    monkeypatch.setattr(limits, "SURGE", 2 * limits.ALL_OPEN_ACQUIRES)
+
     async def crowd():
         limited = Limits()
         with ExitStack() as waiting:
@@ -63,3 +65,19 @@ def test_a_late_event_loop_sheds_only_in_a_crowd_and_only_until_it_catches_up(cl
             assert status_of(limited) == 201
 
     asyncio.run(crowd())
+
+
+def test_a_queue_may_grow_only_so_fast_but_any_that_leave_make_room(clock, monkeypatch):
+    monkeypatch.setattr(Limits, "_is_behind", lambda _: False)
+    limited = Limits()
+    with ExitStack() as waiting, ExitStack() as first:
+        first.enter_context(limited.open_acquire("crowd", 0))
+        for _ in range(limits.SURGE - 1):
+            waiting.enter_context(limited.open_acquire("crowd", 0))
+        assert status_of(limited) == 503
+        first.close()
+        assert [status_of(limited) for _ in range(500)] == [201] * 500
+        clock[0] += 1
+        for _ in range(limits.GROWTH_A_SECOND + 1):
+            waiting.enter_context(limited.open_acquire("crowd", 0))
+        assert status_of(limited) == 503

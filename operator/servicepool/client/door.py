@@ -91,7 +91,9 @@ class Retries:
         while True:
             try:
                 return await attempt()
-            except Unavailable:
+            except Unavailable as error:
+                if error.reason == "Overloaded":  # thousands may be asking, and would keep it so
+                    pause = min(max(2 * pause, 1.0) + (time.monotonic() - started) / 4, 10.0)
                 limit = patience or (FAILOVER if self.answered else _FIRST_CONTACT)
                 if time.monotonic() - started + pause > limit:
                     raise

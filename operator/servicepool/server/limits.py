@@ -16,6 +16,8 @@ BYTES_OF_ONE = 8192
 """An acquire counts once more toward the total for each such part of its body."""
 CROWD = 500
 """With fewer acquires open than this, none is shed however slow the process is."""
+SURGE, GROWTH_A_SECOND = 1000, 100
+"""How fast the open acquires may grow: so many at once, and then at this rate."""
 _BEHIND = 0.05
 _SAMPLE = 0.01
 
@@ -24,6 +26,7 @@ class Limits:
     def __init__(self) -> None:
         self._open: Counter[str] = Counter()
         self._all_open = 0
+        self._leeway, self._leeway_at = float(SURGE), time.monotonic()
         self._due: float | None = None
         """When a timer that runs only in a crowd should fire."""
         self._was_late = False
@@ -46,19 +49,32 @@ class Limits:
         if self._open[caller] >= OPEN_ACQUIRES:
             raise ProblemError("TooManyRequests", f"{caller} has {OPEN_ACQUIRES} requests waiting already.")
         weight = 1 + size // BYTES_OF_ONE
-        if self._all_open + weight > ALL_OPEN_ACQUIRES or (self._all_open >= CROWD and self._is_behind()):
+        is_swamped = self._all_open >= CROWD and (self._grows_too_fast() or self._is_behind())
+        if is_swamped or self._all_open + weight > ALL_OPEN_ACQUIRES:
             raise ProblemError(
                 "Unavailable", "The operator is overloaded. Repeat later.", reason="Overloaded"
             )
         self._open[caller] += 1
         self._all_open += weight
+        self._allow(-1)
         try:
             yield
         finally:
             self._all_open -= weight
+            self._allow(1)
             self._open[caller] -= 1
             if not self._open[caller]:
                 del self._open[caller]
+
+    def _allow(self, more: int) -> None:
+        now = time.monotonic()
+        earned = (now - self._leeway_at) * GROWTH_A_SECOND
+        self._leeway, self._leeway_at = min(self._leeway + earned + more, SURGE), now
+
+    def _grows_too_fast(self) -> bool:
+        """The loop accepts one connection a turn, so a flood can pile up unheard without making it late."""
+        self._allow(0)
+        return self._leeway < 1
 
     def _is_behind(self) -> bool:
         """Whether the event loop is so late that heartbeats and releases would suffer from more work."""
