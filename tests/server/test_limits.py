@@ -74,10 +74,11 @@ def test_a_queue_may_grow_only_so_fast_but_any_that_leave_make_room(clock, monke
         first.enter_context(limited.open_acquire("crowd", 0))
         for _ in range(limits.SURGE - 1):
             waiting.enter_context(limited.open_acquire("crowd", 0))
-        assert status_of(limited) == 503
+        assert status_of(limited, "crowd") == 503
+        assert status_of(limited, "newcomer") == 201
         first.close()
-        assert [status_of(limited) for _ in range(500)] == [201] * 500
+        assert [status_of(limited, "crowd") for _ in range(500)] == [201] * 500
         clock[0] += 1
         for _ in range(limits.GROWTH_A_SECOND + 1):
             waiting.enter_context(limited.open_acquire("crowd", 0))
-        assert status_of(limited) == 503
+        assert status_of(limited, "crowd") == 503

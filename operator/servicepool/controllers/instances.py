@@ -32,6 +32,8 @@ class Instances:
         self._placeholders = placeholders
         self._urgent = asyncio.Semaphore(_URGENT_WRITES)
         self._background = asyncio.Semaphore(_BACKGROUND_WRITES)
+        # Or a thousand new instances would all be ahead of the first one's pods.
+        self._new = asyncio.Semaphore(_BACKGROUND_WRITES // 3)
 
     async def write(self, effect: WriteInstance) -> None:
         metadata = _metadata(effect.key) | {"uid": effect.uid, "resourceVersion": effect.version}
@@ -61,7 +63,7 @@ class Instances:
 
     async def create(self, effect: CreateInstance) -> None:
         metadata = _metadata(effect.key) | {"labels": {names.POOL_LABEL: effect.spec.pool}}
-        async with self._background:
+        async with self._new, self._background:
             try:
                 await self._create(kinds.INSTANCE, {"metadata": metadata, "spec": effect.spec.wire()})
                 refusal = "Its ServiceInstance was deleted."

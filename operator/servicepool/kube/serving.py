@@ -3,7 +3,9 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import signal
+import socket
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -19,6 +21,7 @@ from servicepool.kube.config import ConfigError
 from servicepool.kube.keys import Keys
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+_LISTENERS = 32
 log = logging.getLogger(__name__)
 
 
@@ -44,7 +47,8 @@ async def serve(
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host or None, port, ssl_context=tls, backlog=4096).start()
+            for listener in await _listeners(host, port):
+                await web.SockSite(runner, listener, ssl_context=tls, backlog=4096).start()
         except OSError as error:
             raise ConfigError(f"cannot listen on {host}:{port}: {error.strerror}") from error
         port = runner.addresses[0][1]
@@ -52,6 +56,15 @@ async def serve(
         yield port
     finally:
         await runner.cleanup()
+
+
+async def _listeners(host: str, port: int) -> list[socket.socket]:
+    """libuv accepts one connection a turn for each, so with only one a busy loop would leave a flood unheard."""
+    loop = asyncio.get_running_loop()
+    async with await loop.create_server(asyncio.Protocol, host or None, port, start_serving=False) as bound:
+        return [
+            socket.socket(fileno=os.dup(each.fileno())) for each in bound.sockets for _ in range(_LISTENERS)
+        ]
 
 
 def problem_response(problem: Problem) -> web.Response:

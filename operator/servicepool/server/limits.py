@@ -16,8 +16,10 @@ BYTES_OF_ONE = 8192
 """An acquire counts once more toward the total for each such part of its body."""
 CROWD = 500
 """With fewer acquires open than this, none is shed however slow the process is."""
-SURGE, GROWTH_A_SECOND = 1000, 100
+SURGE, GROWTH_A_SECOND = 1000, 25
 """How fast the open acquires may grow: so many at once, and then at this rate."""
+FEW = 16
+"""A caller with fewer open than this is not the cause of that growth, and is let in."""
 _BEHIND = 0.05
 _SAMPLE = 0.01
 
@@ -49,7 +51,7 @@ class Limits:
         if self._open[caller] >= OPEN_ACQUIRES:
             raise ProblemError("TooManyRequests", f"{caller} has {OPEN_ACQUIRES} requests waiting already.")
         weight = 1 + size // BYTES_OF_ONE
-        is_swamped = self._all_open >= CROWD and (self._grows_too_fast() or self._is_behind())
+        is_swamped = self._all_open >= CROWD and (self._grows_too_fast(caller) or self._is_behind())
         if is_swamped or self._all_open + weight > ALL_OPEN_ACQUIRES:
             raise ProblemError(
                 "Unavailable", "The operator is overloaded. Repeat later.", reason="Overloaded"
@@ -71,10 +73,10 @@ class Limits:
         earned = (now - self._leeway_at) * GROWTH_A_SECOND
         self._leeway, self._leeway_at = min(self._leeway + earned + more, SURGE), now
 
-    def _grows_too_fast(self) -> bool:
-        """The loop accepts one connection a turn, so a flood can pile up unheard without making it late."""
+    def _grows_too_fast(self, caller: str) -> bool:
+        """A flood that is cheap to take in does not make the loop late."""
         self._allow(0)
-        return self._leeway < 1
+        return self._leeway < 1 and self._open[caller] >= FEW
 
     def _is_behind(self) -> bool:
         """Whether the event loop is so late that heartbeats and releases would suffer from more work."""
