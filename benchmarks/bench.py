@@ -106,12 +106,16 @@ class Bench:
                 return
 
     async def leader(self) -> Json:
-        lease = await self.api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE) or {}
-        pod = await self.api.get(
-            kinds.POD, names.SYSTEM_NAMESPACE, lease["spec"]["holderIdentity"].rpartition("-")[0]
-        )
-        assert pod
-        return pod
+        """Waits out a change of leader, which may follow the end of a rollout."""
+        system = names.SYSTEM_NAMESPACE
+        async with asyncio.timeout(60):
+            while True:
+                lease = await self.api.get(kinds.LEADER_LEASE, system, names.OPERATOR_SERVICE) or {}
+                name = lease["spec"]["holderIdentity"].rpartition("-")[0]
+                pod = await self.api.get(kinds.POD, system, name) if name else None
+                if pod and "deletionTimestamp" not in pod["metadata"]:
+                    return pod
+                await asyncio.sleep(0.1)
 
     async def metrics(self) -> dict[str, float]:
         pod = f"https:{(await self.leader())['metadata']['name']}:8443"

@@ -59,7 +59,7 @@ async def serve(
 
 
 async def _listeners(host: str, port: int) -> list[socket.socket]:
-    """libuv accepts one connection a turn for each, so with only one a busy loop would leave a flood unheard."""
+    """libuv accepts one connection a turn on each, so a busy loop with one would leave a flood unheard."""
     loop = asyncio.get_running_loop()
     async with await loop.create_server(asyncio.Protocol, host or None, port, start_serving=False) as bound:
         return [
