@@ -8,7 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.bench import Bench, on_bench
-from servicepool.api import names
+from harness import HarnessError
+from servicepool.api import kinds, names
 from servicepool.controllers.election import TERM
 
 _DEPLOYMENT = f"deployment/{names.OPERATOR_SERVICE}"
@@ -16,7 +17,7 @@ _DEPLOYMENT = f"deployment/{names.OPERATOR_SERVICE}"
 _KILL = """
 import os, pathlib
 for entry in pathlib.Path("/proc").glob("[0-9]*/cmdline"):
-    if b"\\0operator\\0--listen\\0" in entry.read_bytes():
+    if b"\\0operator\\0--listen" in entry.read_bytes():
         os.kill(int(entry.parent.name), 9)
 """
 
@@ -52,11 +53,18 @@ EVENTS = {"stop": (stop, 4), "kill": (kill, TERM + 4), "upgrade": (upgrade, 4)}
 """With how long to go on asking afterwards."""
 
 
+async def term_of(here: Bench) -> int:
+    lease = await here.api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE)
+    assert lease
+    return int(lease["spec"]["leaseTransitions"])
+
+
 async def trial(here: Bench, event: str) -> dict[str, float]:
     strike, aftermath = EVENTS[event]
     await asyncio.sleep(2)
     await rolled_out(here)
     before = (await here.leader())["metadata"]["name"]
+    term = await term_of(here)
     program = Path(__file__).with_name("failover_probe.py").read_text()
     probe = asyncio.create_task(here.kubectl("exec", "-i", "probe", "--", "python", "-", stdin=program))
     await here.kubectl("exec", "probe", "--", "sh", "-c", "until [ -e /tmp/asking ]; do sleep 0.1; done")
@@ -65,6 +73,8 @@ async def trial(here: Bench, event: str) -> dict[str, float]:
     await asyncio.sleep(aftermath)
     await here.kubectl("exec", "probe", "--", "rm", "/tmp/asking")
     outcome: dict[str, float] = json.loads(await probe)
+    if await term_of(here) == term:
+        raise HarnessError(f"the {event} did not change the leader")
     if event == "kill":  # or the kubelet would wait longer before each restart
         await in_system(here, "delete", "pod", before)
     return outcome
