@@ -3,8 +3,10 @@
 import os
 import subprocess
 import tempfile
-from argparse import Namespace
+import tokenize
+from argparse import ArgumentParser, Namespace
 from importlib import import_module
+from io import StringIO
 from pathlib import Path
 
 from snakemake.cli import args_to_api, get_argument_parser
@@ -16,7 +18,7 @@ from snakemake_executor_plugin_servicepool.protocol import Order
 from snakemake_executor_plugin_servicepool.runner.supervision import exit_code, exit_with
 
 # What Snakemake imports only once a job is under way.
-_LATE_IMPORTS = ("snakemake.workflow", "smart_open")
+_LATE_IMPORTS = ("snakemake.workflow", "snakemake.storage", "graphlib", "smart_open")
 
 
 class WarmSnakemake:
@@ -24,6 +26,7 @@ class WarmSnakemake:
         self._parser = get_argument_parser()
         for module in _LATE_IMPORTS:
             import_module(module)
+        list(tokenize.generate_tokens(StringIO("warm").readline))  # compiles its large pattern
 
     def run(self, order: Order, scratch: Path) -> int:
         """Gives the exit code. It changes the process for good."""
@@ -49,12 +52,23 @@ class WarmSnakemake:
 
     def _arguments(self, order: Order) -> Namespace:
         own = ("--mode=remote", "--scheduler=greedy")  # a solver takes longer than most jobs' other overhead
-        arguments: Namespace = self._parser.parse_args([*_without_absent_storage(order.arguments), *own])
+        arguments = self._parse([*_without_absent_storage(order.arguments), *own])
         arguments.target_jobs = [TargetSpec(rule, wildcards) for rule, wildcards in order.targets]
         arguments.wait_for_files = set(order.awaited_files)
         arguments.unneeded_temp_files = set(order.unneeded_temp_files)
         # These are paths on the submitting machine.
         arguments.runtime_source_cache_path = arguments.directory = None
+        return arguments
+
+    def _parse(self, words: list[str]) -> Namespace:
+        """As plain argparse. The parser's own way takes more CPU than the rest of a short job."""
+        parser, from_environment = self._parser, []
+        for action in parser._actions:
+            if (name := getattr(action, "env_var", None)) and (value := os.environ.get(name)):
+                from_environment += parser.convert_item_to_command_line_arg(action, name, value)
+        arguments, unknown = ArgumentParser.parse_known_args(parser, [*from_environment, *words])
+        if unknown:
+            raise SystemExit(f"The instance's Snakemake lacks {unknown[0]}. Is it the version that you run?")
         return arguments
 
     def _call(self, arguments: Namespace) -> int:
