@@ -132,3 +132,10 @@ def test_each_node_starts_a_few_pods_at_a_time():
     stage.run(25)
     assert max(most) == 8 and stage.phases() == {"Idle": 60}
     assert stage.status(kinds.POOL, "pool").shapes[0].warmup == pytest.approx(stage.warmup, abs=0.2)
+
+
+def test_a_pool_whose_pods_cannot_start_does_not_call_its_objective_reachable():
+    stage = Stage(3)
+    stage.pool(image="broken", idle=2)
+    stage.run(10)
+    assert condition(stage.status(kinds.POOL, "pool"), "ObjectiveReachable").reason == "ImagePullFailed"

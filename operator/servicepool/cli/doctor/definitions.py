@@ -10,6 +10,7 @@ from servicepool.cli.doctor.patient import Patient
 from servicepool.kube.api import ApiError
 
 _LIMITS = ("type", "enum", "pattern", "minimum", "maximum", "maxLength", "maxItems", "required", RULES)
+NOT_INSTALLED = fault("There are none: servicepool is not installed in this cluster.", REINSTALL)
 _UPGRADE = "Upgrade the installation, or use the `servicepool` of its version."
 
 
@@ -19,7 +20,7 @@ async def definitions(patient: Patient) -> Findings:
     except ApiError as error:
         if error.status != 404:
             raise
-        yield fault("There are none: servicepool is not installed in this cluster.", REINSTALL)
+        yield NOT_INSTALLED
         return
     served = {name.rpartition(".")[2]: schema for name, schema in document["components"]["schemas"].items()}
     wanted = {

@@ -24,7 +24,7 @@ async def discovery(patient: Patient) -> Findings:
     if not (published := await _published(patient)):
         yield fault(
             f"There is no ConfigMap {names.DISCOVERY_CONFIG_MAP} in {patient.system}.",
-            "The operator writes it as it starts, so it has never run here. Install or mend it.",
+            "The operator writes it as it starts, so it has not started. Install or mend it.",
         )
         return
     try:

@@ -50,7 +50,10 @@ async def examine(patient: Patient) -> Report:
         }
         names = [name for name, address in given.items() if address]
     found = await asyncio.gather(*(findings_of(_CHECKS[name], patient) for name in names))
-    return report | dict(zip(names, found, strict=True))
+    findings = dict(zip(names, found, strict=True))
+    if findings.get("CRDs") == [definitions.NOT_INSTALLED]:
+        return report | {"CRDs": findings["CRDs"]}  # the rest would only repeat it
+    return report | findings
 
 
 async def findings_of(check: Check, patient: Patient) -> list[Finding]:

@@ -32,6 +32,9 @@ def _troubles(pool: Json) -> Iterator[Finding]:
         yield warning(f"{title} has no status for its latest spec.", mend)
     elif ready.reason in _PASSING:
         yield warning(_saying(title, ready), f"Wait for it: `kubectl wait {subject} --for=condition=Ready`.")
+    elif ready.reason == "PodRefused":
+        mend = f"Raise the quota or relax the policy that it names, or run `kubectl edit {subject}`."
+        yield fault(_saying(title, ready), mend)
     elif ready.status != "True":
         yield fault(_saying(title, ready), f"Remove that cause, as by `kubectl edit {subject}`.")
     else:

@@ -92,6 +92,8 @@ def _reach(pool: Pool) -> Condition:
     for shape in pool.shapes.values():
         if shape.limited:
             return condition("ObjectiveReachable", False, *shape.limited)
+        if shape.trouble and len(shape.instances["idle"]) < shape.target:
+            return condition("ObjectiveReachable", False, *shape.trouble)
         if shape.capped:
             return condition(
                 "ObjectiveReachable", False, "AtMaxIdle", "The objective needs more spares than maxIdle."
