@@ -4,12 +4,14 @@ import asyncio
 import logging
 import random
 from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 from servicepool.kube.api import ApiError
 
 K = TypeVar("K", bound=Hashable)
 T = TypeVar("T")
+_CANCEL_AGAIN = 0.5
 log = logging.getLogger(__name__)
 
 
@@ -35,9 +37,11 @@ class Tasks:
 
     async def close(self) -> None:
         self.closed = True
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        # A cancellation that coincides with a timeout can be lost, and the task would then retry for ever.
+        while self._running:
+            for task in self._running:
+                task.cancel()
+            await asyncio.wait(self._running, timeout=_CANCEL_AGAIN)
 
 
 def backoff(attempt: int, longest: float) -> float:
@@ -84,10 +88,9 @@ class Reconciler(Generic[K]):
                     asked.clear()
                     attempt = 0 if await self._attempt(key, attempt) else attempt + 1
                 if attempt:
-                    try:
-                        await asyncio.wait_for(asked.wait(), backoff(attempt + 2, 20))
-                    except TimeoutError:
-                        continue
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(backoff(attempt + 2, 20)):
+                            await asked.wait()
         finally:
             del self._asked[key]
 
