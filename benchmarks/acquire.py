@@ -77,7 +77,7 @@ async def cold(here: Bench) -> None:
     }
     await here.pool("cold", 0, pod)
     await here.settled()
-    times = await here.measure("cold", pool="cold", count=63, pod=pod)
+    times = await here.measure("cold", pool="cold", count=21, pod=pod)
     report("cold start on a real node, mean", 1000 * mean(times["acquire"]), 1000 * mean(times["direct"]))
 
 

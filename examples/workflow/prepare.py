@@ -110,7 +110,7 @@ def main() -> None:
         make_site(node, site)
         print(f"{node} is the site {site.name}, with speed {site.speed} and {site.seats} seats")
     kubectl("-n", options.namespace, "apply", "-f", "-", stdin=json.dumps(pool_for(list(sites.values()))))
-    print(f"Now run snakemake in {options.directory}")
+    print(f"Now run `snakemake --servicepool-namespace {options.namespace}` in {options.directory}")
 
 
 if __name__ == "__main__":

@@ -64,10 +64,10 @@ class Chores:
             raise
 
     async def finish(self) -> None:
-        for task in self._work:
-            task.cancel()
         while running := self._work | self._payments:
-            await asyncio.wait(running)
+            for task in self._work:
+                task.cancel()  # again, if one coincided with a timeout and was lost
+            await asyncio.wait(running, timeout=5)
         await asyncio.gather(*map(self.settle_or_warn, list(self.debts)))
 
     async def _pay(self, debt: Debt) -> None:
