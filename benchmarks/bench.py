@@ -105,14 +105,18 @@ class Bench:
             if len(await self.api.items(kinds.INSTANCE, self.namespace, labelSelector=selector)) <= down_to:
                 return
 
+    async def election(self) -> Json:
+        """The spec of the Lease that says who leads."""
+        lease = await self.api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE)
+        assert lease
+        return dict(lease["spec"])
+
     async def leader(self) -> Json:
         """Waits out a change of leader, which may follow the end of a rollout."""
-        system = names.SYSTEM_NAMESPACE
         async with asyncio.timeout(60):
             while True:
-                lease = await self.api.get(kinds.LEADER_LEASE, system, names.OPERATOR_SERVICE) or {}
-                name = lease["spec"]["holderIdentity"].rpartition("-")[0]
-                pod = await self.api.get(kinds.POD, system, name) if name else None
+                name = (await self.election())["holderIdentity"].rpartition("-")[0]
+                pod = await self.api.get(kinds.POD, names.SYSTEM_NAMESPACE, name) if name else None
                 if pod and "deletionTimestamp" not in pod["metadata"]:
                     return pod
                 await asyncio.sleep(0.1)

@@ -9,7 +9,7 @@ from statistics import median
 
 from benchmarks.bench import Bench, on_bench
 from harness import HarnessError
-from servicepool.api import kinds, names
+from servicepool.api import names
 from servicepool.controllers.election import TERM
 
 _DEPLOYMENT = f"deployment/{names.OPERATOR_SERVICE}"
@@ -54,9 +54,7 @@ EVENTS = {"stop": (stop, 4), "kill": (kill, TERM + 4), "upgrade": (upgrade, 4)}
 
 
 async def term_of(here: Bench) -> int:
-    lease = await here.api.get(kinds.LEADER_LEASE, names.SYSTEM_NAMESPACE, names.OPERATOR_SERVICE)
-    assert lease
-    return int(lease["spec"]["leaseTransitions"])
+    return int((await here.election())["leaseTransitions"])
 
 
 async def trial(here: Bench, event: str) -> dict[str, float]:
