@@ -1,9 +1,11 @@
 """The operator as a local process, behind a proxy that delays, drops and refuses."""
 
+import asyncio
+import itertools
 import json
 import signal
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import httpx
 import pytest
@@ -111,6 +113,31 @@ def test_a_grant_whose_reply_is_lost_is_one_lease(space, proxy, api):
     )
     lease = checked(api.post(ACQUIRE))
     assert leases(space) == {lease["instance"]: lease["id"]} and not list(lost)
+
+
+async def half_delete(cluster, namespace, pods):
+    """Hangs up on ever later deletions, until one has marked its pod and not removed it."""
+    async with KubeApi(connect(cluster.kubeconfig)) as api:
+        for name in pods:
+            for microseconds in itertools.count(500, 100):
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(microseconds / 1e6):
+                        await api.delete(kinds.POD, namespace, name)
+                await asyncio.sleep(0.05)
+                if (pod := await api.get(kinds.POD, namespace, name)) is None:
+                    break
+                if "deletionTimestamp" in pod["metadata"]:
+                    return name
+    pytest.fail("every deletion went through whole")
+
+
+def test_a_pod_whose_deletion_was_cut_off_is_removed_without_its_kubelet(space, cluster, nodes, local):
+    space.pool(template=nodes.template(), idle=20)
+    local.process.terminate()
+    local.process.wait()
+    name = asyncio.run(half_delete(cluster, space.name, [pod["metadata"]["name"] for pod in space.pods()]))
+    with LocalOperator(cluster.kubeconfig):
+        eventually(lambda: space.get(kinds.POD, name) is None)
 
 
 def test_row_10_a_lagging_watch_creates_nothing_twice(space, proxy, local):

@@ -314,9 +314,9 @@ def _dispose(world: World, instance: Instance) -> None:
 
 
 def _delete_pods(world: World, instance: Instance) -> None:
+    # Also those marked for deletion: a request that is cut off can mark a pod and not remove it.
     for pod in instance.pods.values():
-        if not pod.deleting:
-            _delete(world, instance, kinds.POD, pod.name, pod.uid)
+        _delete(world, instance, kinds.POD, pod.name, pod.uid)
 
 
 def _delete(world: World, instance: Instance, kind: kinds.Kind, name: str, uid: str) -> None:
