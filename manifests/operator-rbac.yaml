@@ -41,7 +41,7 @@ rules:
     verbs: [create]
   - apiGroups: [servicepool.io]
     resources: [serviceclaims]
-    verbs: [get, delete]
+    verbs: [get, patch, delete]
   - apiGroups: [servicepool.io]
     resources: [availabilitychecks]
     verbs: [delete]

@@ -1,11 +1,16 @@
 """Each test gets its own namespace on one cluster, where the operator runs in a pod under its own RBAC."""
 
 import secrets
+from contextlib import asynccontextmanager
 
 import pytest
 
 from harness import running_cluster
+from harness.simulated_nodes import simulated_nodes
 from servicepool.api import kinds
+from servicepool.client.background import entered
+from servicepool.kube.api import KubeApi
+from servicepool.kube.config import connect
 from tests.e2e.support.kube import Space
 from tests.e2e.support.operator import Operator
 
@@ -66,6 +71,20 @@ def slots(space, cluster):
 
     yield offer
     offer()
+
+
+@pytest.fixture
+def nodes(cluster):
+    """A simulated node with room for a thousand pods."""
+
+    @asynccontextmanager
+    async def one_node():
+        async with KubeApi(connect(cluster.kubeconfig)) as api, simulated_nodes(api, 0) as simulated:
+            await simulated.grow_to(1, pods=1100)
+            yield simulated
+
+    with entered(one_node()) as simulated:
+        yield simulated
 
 
 @pytest.fixture

@@ -5,17 +5,15 @@ import itertools
 import json
 import signal
 import time
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
 
 import httpx
 import pytest
 
 from harness.local_operator import LocalOperator
 from harness.proxy import running_proxy
-from harness.simulated_nodes import simulated_nodes
 from servicepool.api import kinds
 from servicepool.api.names import HEARTBEAT_ANNOTATION as BEAT
-from servicepool.client.background import entered
 from servicepool.kube.api import KubeApi
 from servicepool.kube.config import connect
 from tests.e2e.support.kube import checked, eventually, manifest, phase, shell, throughout
@@ -50,17 +48,6 @@ def api(space, local):
         base_url=f"{local.url}/v1/namespaces/{space}", headers=headers, timeout=60, trust_env=False
     ) as client:
         yield client
-
-
-@pytest.fixture
-def nodes(cluster):
-    @asynccontextmanager
-    async def one_node():
-        async with KubeApi(connect(cluster.kubeconfig)) as api, simulated_nodes(api, 1) as simulated:
-            yield simulated
-
-    with entered(one_node()) as simulated:
-        yield simulated
 
 
 def leases(space):

@@ -114,9 +114,20 @@ def nothing_is_left_by(cluster, space):
     space.claim("held", "doomed", tokenSecret="token")
     space.until_phase(kinds.INSTANCE, "lone", "Idle")
     assert all(map(space.list, made))
+    for kind, name in ((kinds.INSTANCE, "lone"), (kinds.CLAIM, "held"), (kinds.RECORD, "doomed")):
+        space.until(kind, name, lambda owner: owner["metadata"].get("finalizers") == ["foregroundDeletion"])
     yield
     eventually(assert_gone, interval=0.5)
     assert "servicepool" not in cluster.kubectl("get", CLUSTER_WIDE, "-o=name").stdout
+
+
+@pytest.mark.soak
+def test_an_uninstall_leaves_none_of_a_thousand_instances(cluster, space, nodes):
+    space.pool("many", nodes.template(), idle=1000, maxInstances=1000, wait=False)
+    eventually(lambda: len(space.pods()) == 1000, timeout=300, interval=5)
+    with nothing_is_left_by(cluster, space):
+        cluster.kubectl("delete", "-k", MANIFESTS, timeout=900)
+    cluster.deploy()
 
 
 def test_kustomize_upgrades_under_a_lease_and_uninstalls_cleanly(cluster, operator, space, tmp_path):

@@ -2,7 +2,7 @@
 {{- define "servicepool.tenantRules" -}}
 - apiGroups: [servicepool.io]
   resources: [serviceclaims]
-  verbs: [get, delete]
+  verbs: [get, patch, delete]
 - apiGroups: [servicepool.io]
   resources: [availabilitychecks]
   verbs: [delete]

@@ -8,7 +8,7 @@ from functools import partial
 
 from servicepool.api import kinds, names
 from servicepool.api.base import Json
-from servicepool.controllers import pods, surroundings
+from servicepool.controllers import ownership, pods, surroundings
 from servicepool.controllers.context import Context
 from servicepool.controllers.facts import controller_of
 from servicepool.controllers.mirror import key_of
@@ -62,7 +62,10 @@ class Instances:
             self._mirror.seen(kinds.INSTANCE, stored)
 
     async def create(self, effect: CreateInstance) -> None:
-        metadata = _metadata(effect.key) | {"labels": {names.POOL_LABEL: effect.spec.pool}}
+        metadata = _metadata(effect.key) | {
+            "labels": {names.POOL_LABEL: effect.spec.pool},
+            "finalizers": [ownership.COLLECTOR_FINALIZER],
+        }
         async with self._new, self._background:
             try:
                 await self._create(kinds.INSTANCE, {"metadata": metadata, "spec": effect.spec.wire()})
@@ -106,7 +109,7 @@ class Instances:
 
     async def _equip_gang(self, effect: CreatePods) -> None:
         namespace, name = effect.key
-        owners = pods.owned_by(kinds.INSTANCE, name, effect.uid)
+        owners = ownership.owned_by(kinds.INSTANCE, name, effect.uid)
         secret = {
             "metadata": _metadata((namespace, pods.gang_secret_name(name))) | {"ownerReferences": owners},
             "immutable": True,

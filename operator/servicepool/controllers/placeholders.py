@@ -11,7 +11,7 @@ from typing import NamedTuple
 from servicepool.api import kinds, names
 from servicepool.api.base import Json
 from servicepool.api.record import Recipe
-from servicepool.controllers import pods
+from servicepool.controllers import ownership, pods
 from servicepool.controllers.context import Context
 from servicepool.controllers.facts import controller_of
 from servicepool.controllers.mirror import key_of
@@ -104,7 +104,7 @@ class Placeholders:
                 if record is None or time.monotonic() < self._cleared_at + _STAND_BACK:
                     return False
                 pod = pods.placeholder((pool[0], name), pool[1], recipe, rank, context.priority_classes)
-                pod["metadata"]["ownerReferences"] = pods.owned_by(
+                pod["metadata"]["ownerReferences"] = ownership.owned_by(
                     kinds.RECORD, key_of(record)[1], record["metadata"]["uid"]
                 )
                 context.mirror.seen(kinds.POD, await context.api.create(kinds.POD, pod))

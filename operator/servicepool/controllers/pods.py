@@ -9,6 +9,7 @@ from servicepool.api.pool import Blueprint
 from servicepool.api.record import Recipe
 from servicepool.api.spelling import format_quantity
 from servicepool.controllers.facts import ports_of
+from servicepool.controllers.ownership import owned_by
 from servicepool.core.facts import Key
 from servicepool.core.placement.mapper import Role
 
@@ -17,10 +18,6 @@ _DO_NOT_EVICT = {
     "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
     "karpenter.sh/do-not-disrupt": "true",
 }
-
-
-def owned_by(kind: kinds.Kind, name: str, uid: str) -> list[Json]:
-    return [{"apiVersion": kind.api_version, "kind": kind.name, "name": name, "uid": uid, "controller": True}]
 
 
 def gang_secret_name(instance: str) -> str:

@@ -13,7 +13,7 @@ from servicepool.api.http import Problem
 from servicepool.api.reservation import AvailabilityCheckSpec, AvailabilityCheckStatus
 from servicepool.api.spelling import format_time, parse_time
 from servicepool.api.status import Status
-from servicepool.controllers import pods
+from servicepool.controllers import ownership
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
 from servicepool.controllers.tasks import Reconciler
@@ -89,6 +89,8 @@ class Statuses:
                 bad = (entry.status == "True") == (entry.type in ("AtRisk", "Preempted"))
                 if (entry.type, entry.reason) not in known and (bad or entry.type == "Ready"):
                     self.announce(kind, stored, entry, warning=bad and entry.reason not in _ORDINARY)
+        elif "tokenSecret" in before:  # last, since the holder is not waiting for it
+            await ownership.add_finalizer(self._context, kind, stored)
         return done
 
     async def _view(self, subject: _Subject, stored: Json) -> Status | None:
@@ -129,7 +131,7 @@ class Statuses:
             metadata = {
                 "namespace": namespace,
                 "name": secret_name,
-                "ownerReferences": pods.owned_by(kinds.CLAIM, name, uid),
+                "ownerReferences": ownership.owned_by(kinds.CLAIM, name, uid),
             }
             values = {"token": token, "id": held.lease.id, "address": held.lease.endpoint.address or ""}
             try:

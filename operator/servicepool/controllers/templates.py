@@ -10,7 +10,7 @@ from servicepool.api.base import Json, describe
 from servicepool.api.instance import InstanceSpec
 from servicepool.api.pool import Blueprint, PoolSpec
 from servicepool.api.record import Recipe, RecordSpec
-from servicepool.controllers import pods, recipes, surroundings
+from servicepool.controllers import ownership, recipes, surroundings
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
 from servicepool.controllers.tasks import Reconciler
@@ -106,9 +106,14 @@ class Templates:
         """The record owns these and the pool does not, so that they last as long as the leases do."""
         try:
             if (record := self._mirror.get(kinds.RECORD, key)) is None:
-                body = {"metadata": {"namespace": key[0], "name": key[1]}, "spec": {"poolUid": pool_uid}}
+                metadata = {
+                    "namespace": key[0],
+                    "name": key[1],
+                    "finalizers": [ownership.COLLECTOR_FINALIZER],
+                }
+                body = {"metadata": metadata, "spec": {"poolUid": pool_uid}}
                 self._mirror.seen(kinds.RECORD, record := await self._api.create(kinds.RECORD, body))
-            owners = pods.owned_by(kinds.RECORD, key[1], record["metadata"]["uid"])
+            owners = ownership.owned_by(kinds.RECORD, key[1], record["metadata"]["uid"])
             for wanted in surroundings.of_pool(key[1], spec.effective_access):
                 if trouble := await surroundings.ensure(self._api, key, owners, wanted):
                     return trouble
@@ -120,9 +125,10 @@ class Templates:
         if (instance := self._mirror.get(kinds.INSTANCE, key)) is None:
             return True
         blueprint = InstanceSpec.model_validate(instance["spec"]).blueprint()
-        owners = pods.owned_by(kinds.INSTANCE, key[1], instance["metadata"]["uid"])
+        owners = ownership.owned_by(kinds.INSTANCE, key[1], instance["metadata"]["uid"])
         service = surroundings.service(key[1], {names.INSTANCE_LABEL: key[1]})
         try:
+            await ownership.add_finalizer(self._context, kinds.INSTANCE, instance)
             trouble = await surroundings.ensure(self._api, key, owners, service)
         except ApiError as error:
             trouble = _refusal(error)

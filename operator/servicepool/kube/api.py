@@ -120,8 +120,9 @@ class KubeApi:
 
     async def delete(self, kind: Kind, namespace: str | None, name: str, **preconditions: str) -> None:
         """Done also if the object is gone already, or if the `uid` now belongs to a namesake."""
+        options = {"preconditions": preconditions, "propagationPolicy": "Background"}  # as kubectl's
         try:
-            await self.request("DELETE", kind.path(namespace, name), {"preconditions": preconditions})
+            await self.request("DELETE", kind.path(namespace, name), options)
         except ApiError as error:
             if error.status != 404 and (error.status != 409 or "resourceVersion" in preconditions):
                 raise

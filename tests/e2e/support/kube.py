@@ -111,7 +111,7 @@ class Space:
         return checked(self.http.patch(self._path(kind, name, subresource), json=changes, headers=headers))
 
     def delete(self, kind, name):
-        response = self.http.delete(self._path(kind, name))
+        response = self.http.delete(self._path(kind, name), params={"propagationPolicy": "Background"})
         assert response.status_code in (200, 202, 404), response.text
 
     def pool(self, name="pool", template=None, *, idle=None, wait=True, **spec):
