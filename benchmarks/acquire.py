@@ -9,7 +9,7 @@ from benchmarks.bench import Bench, on_bench
 from harness import BUSYBOX
 
 PAUSE = 0.04
-ROUNDS = 5  # of a burst, each shorter than a cycle of the API server's garbage collector
+ROUNDS = 10  # of a burst, each shorter than a cycle of the API server's garbage collector
 
 
 def report(what: str, ours: float, baseline: float, unit: str = "ms") -> None:
@@ -77,7 +77,7 @@ async def cold(here: Bench) -> None:
     }
     await here.pool("cold", 0, pod)
     await here.settled()
-    times = await here.measure("cold", pool="cold", count=21, pod=pod)
+    times = await here.measure("cold", pool="cold", count=63, pod=pod)
     report("cold start on a real node, mean", 1000 * mean(times["acquire"]), 1000 * mean(times["direct"]))
 
 

@@ -3,13 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Mapping
-from functools import partial
 
 from servicepool.api.base import Json
 from servicepool.api.instance import EndedLease
 from servicepool.controllers.context import Context
 from servicepool.controllers.mirror import key_of
-from servicepool.core.leasing.state.world import BATCH
 from servicepool.server import metrics
 
 _FIELDS = {
@@ -21,6 +19,7 @@ _FIELDS = {
     "warm": "warm",
     "expiresAt": "expires_at",
 }
+_DELAY = 0.05  # the holder's answer goes first, and lines written together wake their reader once
 log = logging.getLogger(__name__)
 
 
@@ -31,6 +30,7 @@ class Journal:
         self._context = context
         self._leases: dict[str, Json] = {}
         """What was last seen, by the instance's UID."""
+        self._unwritten: list[tuple[str, Mapping[str, object]]] = []
 
     def seen(self, instance: Json) -> None:
         metadata = instance["metadata"]
@@ -65,5 +65,11 @@ class Journal:
 
     def _note(self, message: str, fields: Mapping[str, object]) -> None:
         if self._context.synced:  # what a new leader finds, an earlier one has logged
-            # Later, so that the holder's answer goes first.
-            asyncio.get_running_loop().call_later(BATCH, partial(log.info, message, extra=fields))
+            if not self._unwritten:
+                asyncio.get_running_loop().call_later(_DELAY, self.write)
+            self._unwritten.append((message, fields))
+
+    def write(self) -> None:
+        notes, self._unwritten = self._unwritten, []
+        for message, fields in notes:
+            log.info(message, extra=fields)

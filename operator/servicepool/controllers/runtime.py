@@ -160,6 +160,7 @@ class Runtime:
                 await asyncio.wait_for(self._templates.save_records(), 1)
         self._context.synced = False
         await self._tasks.close()
+        self._journal.write()
         if self._timer:
             self._timer.cancel()
         for caller in self._callers:

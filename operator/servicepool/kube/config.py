@@ -2,8 +2,10 @@
 
 import os
 import ssl
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 _SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -53,10 +55,16 @@ def connect(kubeconfig: str | os.PathLike[str] | None = None, context: str | Non
     tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if not settings.verify_ssl:
         tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+
+    @lru_cache(1)  # the loader applies its whole configuration again each time it is asked
+    def authorization(_second: int) -> str | None:
+        header: str | None = settings.get_api_key_with_prefix("BearerToken")
+        return header
+
     return Connection(
         server=settings.host.rstrip("/"),
         tls=tls,
-        authorization=lambda: settings.get_api_key_with_prefix("BearerToken"),
+        authorization=lambda: authorization(int(time.monotonic())),
         namespace=namespace,
         in_pod=in_pod,
         server_name=settings.tls_server_name,

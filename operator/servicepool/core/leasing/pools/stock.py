@@ -18,7 +18,7 @@ MAX_PLACEHOLDERS = 500
 _STEP = 10
 _BURST = 8  # grants in flight
 _BURST_CHECK = 0.1
-_LONGEST_DELAY = 2.0
+_LONGEST_DELAY = 5.0
 
 
 def reconcile(world: World, shape: Shape) -> None:
