@@ -86,6 +86,12 @@ def test_a_pool_that_cannot_start_is_a_fault_with_its_cause(space):
     assert "no licence" in result.stdout and "To mend:" in result.stdout
 
 
+def test_a_cap_on_a_misspelled_site_is_a_warning(space):
+    space.pool(sites={"maxLeases": {"wset": 3}})
+    result = CliRunner().invoke(command, ["doctor", "-n", space.name])
+    assert result.exit_code == 0 and "caps the site wset" in result.stdout
+
+
 def test_a_caller_with_few_rights_learns_what_it_can_and_what_it_lacks(cluster, space, tmp_path):
     code, checks = doctor(
         space, "--kubeconfig", kubeconfig_with(space.user("app", "create"), cluster, tmp_path)

@@ -282,7 +282,7 @@ def test_a_job_whose_lease_is_lost_runs_again_at_another_site(stage, workflow, t
         [second] = eventually(lambda: set(workflow.directory.glob("*.at")) - {first})
         (workflow / "go").touch()
         console = workflow.finish(process)
-    assert "lost lease" in console
+    assert "lost lease" in console and "submitted again" in console and "claim" not in console
     assert (workflow / "0.out").read_text() == "half\nwhole\n"
     assert workflow.record()["0.out"]["site"] == second.stem
 

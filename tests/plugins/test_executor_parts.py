@@ -1,12 +1,17 @@
+import json
+import os
+import time
+
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pytest import mark, raises
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.utils import format_cli_arg, is_quoted
 
+from snakemake_executor_plugin_servicepool import show
 from snakemake_executor_plugin_servicepool.orders import split_arguments
-from snakemake_executor_plugin_servicepool.record import Derivation, Origin, Record
-from snakemake_executor_plugin_servicepool.replicas import read_declared
+from snakemake_executor_plugin_servicepool.record import JOURNAL, Derivation, Origin, Record
+from snakemake_executor_plugin_servicepool.replicas import barren, holders, read_declared
 
 
 @settings(derandomize=True, deadline=None)
@@ -43,3 +48,30 @@ def test_bad_replicas_name_their_file(tmp_path, text):
     (tmp_path / "replicas.yaml").write_text(text)
     with raises(WorkflowError, match=r"--servicepool-replicas: .*replicas\.yaml"):
         read_declared(tmp_path / "replicas.yaml")
+
+
+@mark.parametrize("pattern", ["raw/*", "./raw/*", "{cwd}/raw/*", "raw/", "raw", "*/big"])
+@mark.parametrize("file", ["raw/big", "./raw/big", "{cwd}/raw/big"])
+def test_a_pattern_matches_however_the_path_is_spelled(tmp_path, monkeypatch, pattern, file):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "raw").mkdir()
+    sites = {"west": [pattern.format(cwd=tmp_path)], "east": ["rwa/*", "ra", "s3://raw/"]}
+    (tmp_path / "replicas.yaml").write_text(json.dumps(sites))
+    declared = read_declared(tmp_path / "replicas.yaml")
+    assert holders(declared, file.format(cwd=tmp_path)) == {"west"}
+    assert holders(declared, "s3://raw/big") >= {"east"} and barren(declared) == ["rwa/*"]
+
+
+def test_a_file_is_shown_by_any_path_and_as_held_until_it_changes(tmp_path, monkeypatch, capsys):
+    def held_at(name):
+        monkeypatch.setattr("sys.argv", ["show", "-d", str(tmp_path), name])
+        show.main()
+        return json.loads(capsys.readouterr().out)["heldAt"]
+
+    (file := tmp_path / "x").touch()
+    Record(tmp_path / JOURNAL).add(at("a", now := time.time(), ["x"]))
+    assert held_at("x") == held_at("./x") == held_at(str(file)) == ["a"]
+    os.utime(file, (now + 1, now + 1))
+    assert held_at("x") == []
+    file.unlink()
+    assert held_at("x") == []

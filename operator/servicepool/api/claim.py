@@ -21,6 +21,8 @@ from servicepool.api.placement import Work
 from servicepool.api.sites import Input, SiteOrNode
 from servicepool.api.status import Status
 
+FINISHED_ADVICE = " Create a new claim to try again."
+"""Ends a finished claim's message. The library's users never see the claim, so it is cut off for them."""
 ClaimPhase = Literal["Pending", "Bound", "Expired", "Lost", "Failed"]
 
 

@@ -68,7 +68,7 @@ def format_time(seconds: float) -> str:
 def parse_quantity(text: str) -> float:
     """A Kubernetes quantity, such as 500m or 64Gi."""
     if not (found := re.fullmatch(QUANTITY_PATTERN, text)):
-        raise ValueError(f"{text[:40]!r} must be a quantity such as 500m or 64Gi")
+        raise ValueError(f"{text[:40]!r} must be a quantity such as 0.5, 200M or 64Gi")
     return float(found[1]) * _SCALES[found[2]] if found[2] in _SCALES else float(text)
 
 

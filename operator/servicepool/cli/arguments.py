@@ -62,8 +62,8 @@ def _parameters(_context: click.Context, _option: click.Parameter, texts: tuple[
 def _inputs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
     inputs = []
     for text in texts:
-        size, at, sites = text.partition("@")
-        if not at:
+        size, _, sites = text.partition("@")
+        if not _names((sites,)):
             raise click.BadParameter("must be SIZE@SITE,SITE, such as 2Gi@east,west")
         inputs.append({"size": size.strip(), "sites": _names((sites,))})
     return inputs or None

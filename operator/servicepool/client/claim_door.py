@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from servicepool.api import names
 from servicepool.api.base import Condition, Json
-from servicepool.api.claim import ClaimStatus, LeaseRequest
+from servicepool.api.claim import FINISHED_ADVICE, ClaimStatus, LeaseRequest
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.kinds import AVAILABILITY_CHECK, CLAIM, INSTANCE, POOL, RESERVATION
 from servicepool.api.placement import Run
@@ -235,7 +235,7 @@ class ClaimDoor:
 
 def _failure(ready: Condition, status: ClaimStatus, last: Waiting) -> errors.ServicePoolError:
     return errors.error_type(ready.reason, errors.Refused)(
-        ready.message.removesuffix(" Create a new claim to try again."),
+        ready.message.removesuffix(FINISHED_ADVICE),
         reason=ready.reason,
         latest_end=status.latest_end,
         best_seconds=status.best_seconds,

@@ -4,6 +4,7 @@ from pydantic import Field
 
 from servicepool.api import names
 from servicepool.api.base import Json
+from servicepool.api.claim import FINISHED_ADVICE
 from servicepool.api.http import InstanceSummary, Lease
 from servicepool.api.instance import InstanceStatus
 from servicepool.client import errors
@@ -52,7 +53,7 @@ def lease_on(instance: Json) -> Lease:
 def held_by(claim: Json) -> Lease:
     if is_finished(claim):
         ready = next(entry for entry in claim["status"]["conditions"] if entry["type"] == "Ready")
-        raise errors.LeaseLost(ready.get("message", ""), reason=ready["reason"])
+        raise errors.LeaseLost(ready.get("message", "").removesuffix(FINISHED_ADVICE), reason=ready["reason"])
     status, metadata = claim["status"], claim["metadata"]
     lease = _fields(status["lease"], names.instance_of(status["lease"]["id"]), claim)
     return ClaimedLease.model_validate(lease | {"claim": metadata["name"], "claimUid": metadata["uid"]})

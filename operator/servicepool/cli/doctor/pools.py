@@ -43,6 +43,10 @@ def _troubles(pool: Json) -> Iterator[Finding]:
                 yield warning(
                     _saying(title, lesser), f"It serves meanwhile. See `kubectl describe {subject}`."
                 )
+        for site in pool["status"].get("sites", ()):
+            if "maxLeases" in site and not site["nodes"]:
+                mend = f"If the name is misspelled, run `kubectl edit {subject}`."
+                yield warning(f"{title} caps the site {site['name']}, where it has no nodes.", mend)
 
 
 async def classes(patient: Patient) -> Findings:

@@ -11,7 +11,7 @@ from dataclasses import asdict, replace
 import httpx
 from snakemake_interface_common.exceptions import WorkflowError
 
-from servicepool import AsyncClient, AsyncLease, LeaseLost, ServicePoolError, Unavailable, Waiting
+from servicepool import AsyncClient, AsyncLease, LeaseLost, NotFound, ServicePoolError, Unavailable, Waiting
 from snakemake_executor_plugin_servicepool import protocol
 from snakemake_executor_plugin_servicepool.needs import Needs
 from snakemake_executor_plugin_servicepool.protocol import Frame, Order
@@ -39,7 +39,11 @@ class Dispatcher:
     async def run(self, name: str, order: Order, needs: Needs, transcript: Transcript) -> Origin:
         """Where the job succeeded. If it did not, a WorkflowError says why."""
         avoid: list[str] = []
-        for _ in range(self._settings.resubmissions + 1):
+        for attempt in range(self._settings.resubmissions + 1):
+            if attempt:
+                self._tell(
+                    f"Job {name} is submitted again, {attempt} of {self._settings.resubmissions} times."
+                )
             key = secrets.token_urlsafe()
             async with await self._acquire(needs, key, avoid) as lease:
                 member = lease.endpoint.members[0]
@@ -75,7 +79,14 @@ class Dispatcher:
                 on_wait=explain_wait,
             )
         except ServicePoolError as error:
-            raise WorkflowError(f"No lease from the pool {needs.pool}: {error}") from None
+            raise WorkflowError(f"No lease from the pool {needs.pool}: {error}{_hint(error)}") from None
+
+
+def _hint(error: ServicePoolError) -> str:
+    """In Snakemake's terms, which the pool does not know."""
+    if isinstance(error, NotFound):
+        return " (see --servicepool-pool, --servicepool-namespace and the rule's resources)"
+    return " (the duration is the rule's runtime)" if error.latest_end else ""
 
 
 def _describe(origin: Origin) -> str:

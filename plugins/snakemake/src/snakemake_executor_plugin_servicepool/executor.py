@@ -20,7 +20,7 @@ from snakemake_executor_plugin_servicepool.needs import Needs, needs_of, steps_o
 from snakemake_executor_plugin_servicepool.orders import order_for
 from snakemake_executor_plugin_servicepool.protocol import Order
 from snakemake_executor_plugin_servicepool.record import HOME, JOURNAL, Derivation, Origin, Record
-from snakemake_executor_plugin_servicepool.replicas import Replicas, name_of, read_declared
+from snakemake_executor_plugin_servicepool.replicas import Replicas, barren, name_of, read_declared
 from snakemake_executor_plugin_servicepool.settings import ExecutorSettings
 from snakemake_executor_plugin_servicepool.transcript import Transcript
 
@@ -44,6 +44,8 @@ class Executor(RealExecutor):
             raise WorkflowError("--servicepool-resubmissions must be 0 or more.")
         self._record = Record(JOURNAL.absolute())
         declared = read_declared(self._settings.replicas) if self._settings.replicas else {}
+        for pattern in barren(declared):
+            self.logger.warning(f"--servicepool-replicas: the directory of {pattern} does not exist.")
         self._replicas = Replicas(self._record, declared)
         self._logs = HOME / "logs" / f"{time.strftime('%Y-%m-%dT%H%M%S')}-{secrets.token_hex(2)}"
         self._succeeded: dict[Job, tuple[Origin, float]] = {}

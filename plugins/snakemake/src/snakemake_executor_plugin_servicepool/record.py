@@ -1,6 +1,7 @@
 """Where each file was derived, and which sites hold it. It is kept as a journal of JSON lines."""
 
 import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -9,6 +10,11 @@ from pathlib import Path
 
 HOME = Path(".snakemake", "servicepool")
 JOURNAL = HOME / "record.jsonl"
+
+
+def canonical(name: str) -> str:
+    """One spelling for `a`, `./a` and an absolute path, in the current directory. A storage's query stays."""
+    return name if "://" in name else os.path.relpath(name or ".")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 from snakemake_interface_common.exceptions import WorkflowError
 
-from snakemake_executor_plugin_servicepool.record import Record
+from snakemake_executor_plugin_servicepool.record import Record, canonical
 
 if TYPE_CHECKING:
     from snakemake.io import _IOFile
@@ -26,7 +27,8 @@ def name_of(file: _IOFile) -> str:
 
 def read_declared(path: Path) -> dict[str, list[str]]:
     try:
-        declared = yaml.load(path.read_bytes(), yaml.BaseLoader)  # a site may be named `no` or `1`
+        with path.open("rb") as file:
+            declared = yaml.load(file, yaml.BaseLoader)  # a site may be named `no` or `1`
     except (OSError, yaml.YAMLError) as error:
         raise WorkflowError(f"--servicepool-replicas: cannot read {path}: {error}") from None
     if not isinstance(declared, dict) or not all(
@@ -35,7 +37,23 @@ def read_declared(path: Path) -> dict[str, list[str]]:
     ):
         example = 'paris: ["raw/*.csv"]'
         raise WorkflowError(f"--servicepool-replicas: {path} must give each site a list, as in {example}")
-    return declared
+    return {site: [canonical(pattern) for pattern in patterns] for site, patterns in declared.items()}
+
+
+def barren(declared: dict[str, list[str]]) -> list[str]:
+    """The local patterns whose directory does not exist, which suggests a slip."""
+    patterns = {pattern for patterns in declared.values() for pattern in patterns if "://" not in pattern}
+    return sorted(p for p in patterns if not Path(re.sub(r"[*?[].*", "_", p)).parent.is_dir())
+
+
+def holders(declared: dict[str, list[str]], name: str) -> set[str]:
+    """The sites with a pattern for the file, or for a directory that it is in."""
+    name = canonical(name)
+    return {
+        site
+        for site, patterns in declared.items()
+        if any(fnmatchcase(name, p) or fnmatchcase(name, f"{p.rstrip('/')}/*") for p in patterns)
+    }
 
 
 class Replicas:
@@ -47,11 +65,7 @@ class Replicas:
         sizes: Counter[frozenset[str]] = Counter()
         for file in set(files):
             name = name_of(file)
-            sites = {
-                site
-                for site, patterns in self._declared.items()
-                if any(fnmatchcase(name, pattern) for pattern in patterns)
-            }
+            sites = holders(self._declared, name)
             if (sites or self._record.sites(name)) and await file.exists():
                 sites |= self._record.sites(name, (await file.mtime()).local_or_storage())
                 if sites:

@@ -4,7 +4,7 @@ from math import inf
 
 from servicepool.api import kinds
 from servicepool.api.base import Condition, condition, stamped
-from servicepool.api.claim import ClaimPhase, ClaimStatus
+from servicepool.api.claim import FINISHED_ADVICE, ClaimPhase, ClaimStatus
 from servicepool.api.http import Problem
 from servicepool.api.names import MISSED_HEARTBEATS
 from servicepool.api.spelling import format_time
@@ -243,7 +243,7 @@ def _finish(world: World, claim: Claim, phase: ClaimPhase, why: Trouble) -> None
         world,
         claim,
         status,
-        condition("Ready", False, why.reason, f"{why.message} Create a new claim to try again."),
+        condition("Ready", False, why.reason, why.message + FINISHED_ADVICE),
     )
     if instance := world.leases.get((claim.key[0], claim.uid)):
         world.touch(instance)

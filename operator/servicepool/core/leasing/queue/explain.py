@@ -37,7 +37,7 @@ def wait(world: World, waiter: Waiter) -> Trouble:
         )
     if sites.is_all_capped(world, shape, waiter):
         return Trouble(
-            "AtSiteLimit", "Its sites have their sites.maxLeases. Raise one, or wait for a release."
+            "AtSiteLimit", "Every site is at its cap in sites.maxLeases. Raise one, or wait for a release."
         )
     if shape.shortage is None or shape.shortage[0] < world.now - _FRESH:
         shape.shortage = world.now, shortage(world, shape, world.ledger.firm)
