@@ -11,7 +11,7 @@ from harness.simulated_nodes import in_parallel
 from servicepool.api import kinds, names
 
 INSTANCES_A_POOL, POOLS_A_NAMESPACE = 20, 10
-RESTING = 30
+SETTLING, RESTING = 20, 20
 
 
 class Reading(NamedTuple):
@@ -37,25 +37,25 @@ async def grow(here: Bench, have: int, pools: int) -> None:
 
 async def read(here: Bench, size: str) -> Reading:
     print(size, flush=True)
-    grown = await here.metrics()
     await here.settled()
-    times = await here.measure("latency", pool="steady", count=300, pause=PAUSE)
-    await here.emptied("steady", down_to=100)
-    used = await here.metrics()
-    report_lag({name: value - grown.get(name, 0) for name, value in used.items()})
-
+    grown = await here.metrics()
     startup = await change_leader(here)
     started = await here.metrics()
+    await asyncio.sleep(SETTLING)  # a new leader checks each pool's Service and policies
+    settled = await here.metrics()
     await asyncio.sleep(RESTING)
     rested = await here.metrics()
+    times = await here.measure("latency", pool="steady", count=300, pause=PAUSE)
+    used = await here.metrics()
+    report_lag({name: value - rested.get(name, 0) for name, value in used.items()})
     cpu, memory = "process_cpu_seconds_total", "process_resident_memory_bytes"
     reading = Reading(
         milliseconds(times["acquire"]),
         milliseconds(times["bare"]),
-        max(used[memory], rested[memory]) / 2**20,
+        max(grown[memory], used[memory]) / 2**20,
         startup,
         started[cpu],
-        (rested[cpu] - started[cpu]) / RESTING,
+        (rested[cpu] - settled[cpu]) / RESTING,
     )
     report("  warm acquire against a bare write, median", reading.acquire, reading.bare)
     print(

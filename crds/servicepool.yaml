@@ -1020,7 +1020,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: One pod or a gang of pods, made by a pool or from its own template.
+        description: One pod or a gang of pods, made by a pool or from its own template. Its spec cannot be changed.
         required:
         - spec
         properties:
@@ -1258,45 +1258,9 @@ spec:
               rule: 'has(self.template) ? !has(self.pool) : has(self.pool) && has(self.revision)'
             - message: hooks serve leases, so they belong in a ServicePool
               rule: has(self.pool) || !has(self.hooks)
-            - message: an instance cannot be changed; delete it and create it again
-              rule: self == oldSelf
             description: What is wanted.
           status:
             properties:
-              observedGeneration:
-                type: integer
-                description: The generation of the spec that this is about; 0 until the operator has seen the object.
-              conditions:
-                description: '`Ready` says how the object is doing, and what to do next.'
-                items:
-                  properties:
-                    type:
-                      type: string
-                    status:
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                      type: string
-                    reason:
-                      type: string
-                    message:
-                      default: ''
-                      type: string
-                    observedGeneration:
-                      type: integer
-                    lastTransitionTime:
-                      format: date-time
-                      type: string
-                  required:
-                  - type
-                  - status
-                  - reason
-                  type: object
-                type: array
-                x-kubernetes-list-map-keys:
-                - type
-                x-kubernetes-list-type: map
               phase:
                 default: Pending
                 description: Terminating and Failed instances stay for some minutes without pods, to say what happened.
@@ -1312,76 +1276,40 @@ spec:
               lease:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-                description: The current lease. See a ServiceClaim's status.lease for its fields.
+                description: The current lease. A ServiceClaim's has its fields.
                 properties:
                   id:
                     type: string
                     description: The lease's id.
-              endpoint:
-                type: object
-                x-kubernetes-preserve-unknown-fields: true
-                description: How to reach the instance. See a ServiceClaim's status.endpoint for its fields.
-              uses:
-                default: 0
-                description: How many leases it has had.
-                type: integer
-              reusable:
-                default: false
-                description: Whether it may be leased again after the current lease.
-                type: boolean
-              incarnations:
-                description: Each member's pod UID and restart count when it became ready. A change means that state
-                  was lost.
-                items:
-                  type: string
-                type: array
-              ended:
-                description: Why its last few leases ended.
-                items:
-                  properties:
-                    id:
-                      type: string
-                    holder:
-                      type: string
-                    request:
-                      type: string
-                    reason:
-                      enum:
-                      - Released
-                      - Expired
-                      - HeartbeatMissed
-                      - Unused
-                      - Preempted
-                      - Abandoned
-                      - HookFailed
-                      - MemberFailed
-                      - InstanceDeleted
-                      type: string
-                    message:
-                      type: string
-                    at:
-                      format: date-time
-                      type: string
-                  required:
-                  - id
-                  - request
-                  - reason
-                  - message
-                  - at
-                  type: object
-                type: array
             type: object
             x-kubernetes-validations:
             - message: one lease cannot be swapped for another
               rule: '!has(oldSelf.lease) || !has(self.lease) || self.lease.id == oldSelf.lease.id'
             - message: a leased instance must be reset before it is idle again
               rule: oldSelf.phase != 'Leased' || self.phase != 'Idle'
-            description: What is so.
+            description: 'What is so. It also has these fields.
+
+              observedGeneration: The generation of the spec that this is about; 0 until the operator has seen the
+              object.
+
+              conditions: `Ready` says how the object is doing, and what to do next.
+
+              endpoint: How to reach the instance.
+
+              uses: How many leases it has had.
+
+              reusable: Whether it may be leased again after the current lease.
+
+              incarnations: Each member''s pod UID and restart count when it became ready. A change means that state
+              was lost.
+
+              ended: Why its last few leases ended.'
             default:
               phase: Pending
               uses: 0
               reusable: false
               observedGeneration: 0
+            x-kubernetes-preserve-unknown-fields: true
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

@@ -5,11 +5,10 @@ import json
 from collections.abc import Iterable, Iterator
 
 import click
-import yaml
 
 from servicepool.api import kinds
 from servicepool.api.base import RULES, Json
-from servicepool.api.crds import crds_yaml
+from servicepool.api.crds import full_definitions
 from servicepool.api.spelling import DURATION_HINT, QUANTITY_PATTERN
 from servicepool.cli.main import command as servicepool
 from servicepool.cli.options import shared_options
@@ -83,7 +82,7 @@ def fields(kind: str, parent: Json, path: str, described: dict[str, str]) -> Ite
 
 def kind_sections() -> Iterator[str]:
     described: dict[str, str] = {}
-    for crd in yaml.safe_load_all(crds_yaml()):
+    for crd in full_definitions():
         names, schema = crd["spec"]["names"], crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         kind, parts = names["kind"], schema["properties"]
         yield f"## {kind}"

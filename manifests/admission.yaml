@@ -19,9 +19,31 @@ spec:
       message: spec.onBehalfOf needs the verb delegate on serviceclaims
       reason: Forbidden
 ---
+# A rule in the CRD would also run on each write of the status, and add a seventh to the cost of a grant.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: servicepool-instance-spec}
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [servicepool.io]
+        apiVersions: ["*"]
+        operations: [UPDATE]
+        resources: [serviceinstances]
+  validations:
+    - expression: object.spec == oldObject.spec
+      message: an instance cannot be changed; delete it and create it again
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata: {name: servicepool-claim-holder}
 spec:
   policyName: servicepool-claim-holder
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: servicepool-instance-spec}
+spec:
+  policyName: servicepool-instance-spec
   validationActions: [Deny]

@@ -134,6 +134,8 @@ def test_an_instance_works_alone(space):
     endpoint = space.until_phase(kinds.INSTANCE, "alone", "Idle")["status"]["endpoint"]
     assert endpoint["address"] == f"http://alone-0.alone.{space}.svc:8080" and len(endpoint["members"]) == 2
     assert space.call("alone", "/add", {"value": 1}) == {"value": 1}
+    edit = space.kubectl("patch", "si/alone", "--type=merge", '-p={"spec":{"members":3}}', check=False)
+    assert edit.returncode and "an instance cannot be changed" in edit.stderr
     space.delete(kinds.INSTANCE, "alone")
     eventually(lambda: not space.pods())
 

@@ -71,6 +71,7 @@ def test_a_template_that_no_schema_catches_gets_a_condition_and_disturbs_no_othe
 
 def test_kubectl_explains_the_fields(space):
     assert "fewest instances" in space.kubectl("explain", "servicepool.spec.minIdle").stdout
+    assert "How to reach the instance" in space.kubectl("explain", "serviceinstance.status").stdout
 
 
 @pytest.mark.parametrize(

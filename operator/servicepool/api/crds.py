@@ -68,7 +68,7 @@ _DEFINITIONS = (
     ),
     _Definition(
         kinds.INSTANCE,
-        "One pod or a gang of pods, made by a pool or from its own template.",
+        "One pod or a gang of pods, made by a pool or from its own template. Its spec cannot be changed.",
         InstanceSpec,
         InstanceStatus,
         (_POOL, _CLASS, _PHASE, _column("Holder", ".status.lease.holder"), _EXPIRES, _ADDRESS, _MESSAGE),
@@ -143,8 +143,17 @@ _DEFINITIONS = (
 )
 
 
-def definitions() -> list[Json]:
+def full_definitions() -> list[Json]:
+    """With every field typed, for the reference."""
     return [_crd(definition) for definition in _DEFINITIONS]
+
+
+def definitions() -> list[Json]:
+    crds = full_definitions()
+    for crd in crds:
+        if crd["spec"]["names"]["kind"] == kinds.INSTANCE.name:
+            _lighten(crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["status"])
+    return crds
 
 
 def crds_yaml() -> str:
@@ -167,8 +176,6 @@ def _crd(definition: _Definition) -> Json:
     if definition.status:
         properties["status"] = _status_schema(definition.status)
         version["subresources"] = {"status": {}}
-    if kind == kinds.INSTANCE:
-        _lighten(properties["status"]["properties"])
     if definition.short_name:
         names |= {"shortNames": [definition.short_name], "categories": ["leasing"]}
     if (longest := definition.longest_name) and kind == kinds.INSTANCE:
@@ -207,11 +214,15 @@ def _status_schema(model: type[Model]) -> Json:
 
 
 def _lighten(status: Json) -> None:
-    """Checking these field by field would be about an eighth of the API server's work for a grant."""
-    for name in ("lease", "endpoint"):
-        description = f"{status[name]['description']} See a ServiceClaim's status.{name} for its fields."
-        status[name] = _OPAQUE | {"description": description}
-    status["lease"]["properties"] = {"id": {"type": "string", "description": "The lease's id."}}  # for a rule
+    """Types only what the rules read. The rest would add a third to the API server's work for a grant."""
+    fields = status["properties"]
+    lease = _OPAQUE | {
+        "description": f"{fields.pop('lease')['description']} A ServiceClaim's has its fields.",
+        "properties": {"id": {"type": "string", "description": "The lease's id."}},
+    }
+    status["properties"] = {"phase": fields.pop("phase"), "lease": lease}
+    others = "".join(f"\n{name}: {field['description']}" for name, field in fields.items())
+    status |= _OPAQUE | {"description": f"{status['description']} It also has these fields.{others}"}
 
 
 def _schema(model: type[Model], *, is_status: bool) -> Json:

@@ -39,7 +39,6 @@ class InstanceSpec(Model):
                 "give a template and no pool; to get an instance from a pool, create a ServiceClaim",
             ),
             ("has(self.pool) || !has(self.hooks)", "hooks serve leases, so they belong in a ServicePool"),
-            ("self == oldSelf", "an instance cannot be changed; delete it and create it again"),
         )
     )
     pool: Name | None = None
