@@ -1,6 +1,7 @@
 """Times each command and each call of the lease API, on a small pool and on a large one."""
 
 import asyncio
+import compileall
 import json
 import secrets
 import time
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 
 from harness import Cluster, running_cluster
 from harness.commands import run
+from harness.layout import REPOSITORY
 from harness.local_operator import COMMAND
 from harness.outsider import Outsider, outsider
 from harness.simulated_nodes import simulated_nodes
@@ -104,6 +106,7 @@ async def main(cluster: Cluster) -> None:
 
 
 if __name__ == "__main__":
+    compileall.compile_dir(REPOSITORY / "operator", quiet=1)  # as pip does when it installs
     with running_cluster() as cluster:
         cluster.deploy()
         asyncio.run(main(cluster))

@@ -1,7 +1,9 @@
 """The `servicepool` command. It imports a subcommand only to run it, so that `--help` is quick."""
 
+import gc
 from collections.abc import Mapping
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import click
@@ -41,6 +43,16 @@ _SIMULATORS: _Listing = {
 }
 
 
+def _load(module: str) -> ModuleType:
+    """Imports leave no garbage, and looking for it among them would be a fifth of a short command."""
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class LazyGroup(click.Group):
     def __init__(self, name: str, listing: _Listing, **settings: Any) -> None:
         summaries = [click.Command(name, help=summary) for name, (_, summary) in listing.items()]
@@ -57,7 +69,7 @@ class LazyGroup(click.Group):
         if name is None:
             return None, None, rest
         module, _, attribute = self._listing[name][0].partition(":")
-        command: click.Command = getattr(import_module(f"servicepool.cli.{module}"), attribute)
+        command: click.Command = getattr(_load(f"servicepool.cli.{module}"), attribute)
         taken = {flag for parameter in command.params for flag in parameter.opts}
         command.params += [option for option in shared_options() if taken.isdisjoint(option.opts)]
         return name, command, rest
