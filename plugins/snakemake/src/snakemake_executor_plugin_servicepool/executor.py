@@ -45,7 +45,7 @@ class Executor(RealExecutor):
         self._record = Record(JOURNAL.absolute())
         declared = read_declared(self._settings.replicas) if self._settings.replicas else {}
         for pattern in barren(declared):
-            self.logger.warning(f"--servicepool-replicas: the directory of {pattern} does not exist.")
+            self.logger.info(f"Check --servicepool-replicas: the directory of {pattern} does not exist.")
         self._replicas = Replicas(self._record, declared)
         self._logs = HOME / "logs" / f"{time.strftime('%Y-%m-%dT%H%M%S')}-{secrets.token_hex(2)}"
         self._succeeded: dict[Job, tuple[Origin, float]] = {}
