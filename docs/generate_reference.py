@@ -8,7 +8,7 @@ import click
 
 from servicepool.api import kinds
 from servicepool.api.base import RULES, Json
-from servicepool.api.crds import full_definitions
+from servicepool.api.crds import definitions
 from servicepool.api.spelling import DURATION_HINT, QUANTITY_PATTERN
 from servicepool.cli.main import command as servicepool
 from servicepool.cli.options import shared_options
@@ -82,7 +82,7 @@ def fields(kind: str, parent: Json, path: str, described: dict[str, str]) -> Ite
 
 def kind_sections() -> Iterator[str]:
     described: dict[str, str] = {}
-    for crd in full_definitions():
+    for crd in definitions(fully_typed=True):
         names, schema = crd["spec"]["names"], crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         kind, parts = names["kind"], schema["properties"]
         yield f"## {kind}"

@@ -19,7 +19,7 @@ spec:
       message: spec.onBehalfOf needs the verb delegate on serviceclaims
       reason: Forbidden
 ---
-# A rule in the CRD would also run on each write of the status, and add a seventh to the cost of a grant.
+# A rule in the CRD would also run on each write of the status, and so slow every grant.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: servicepool-instance-spec}

@@ -25,7 +25,7 @@ spec:
   policyName: servicepool-claim-holder
   validationActions: [Deny]
 ---
-# A rule in the CRD would also run on each write of the status, and add a seventh to the cost of a grant.
+# A rule in the CRD would also run on each write of the status, and so slow every grant.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata: {name: servicepool-instance-spec}

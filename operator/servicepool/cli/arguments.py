@@ -62,10 +62,10 @@ def _parameters(_context: click.Context, _option: click.Parameter, texts: tuple[
 def _inputs(_context: click.Context, _option: click.Parameter, texts: tuple[str, ...]) -> Any:
     inputs = []
     for text in texts:
-        size, _, sites = text.partition("@")
-        if not _names((sites,)):
+        size, _, listed = text.partition("@")
+        if not (sites := _names((listed,))):
             raise click.BadParameter("must be SIZE@SITE,SITE, such as 2Gi@east,west")
-        inputs.append({"size": size.strip(), "sites": _names((sites,))})
+        inputs.append({"size": size.strip(), "sites": sites})
     return inputs or None
 
 
